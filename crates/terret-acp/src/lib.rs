@@ -1,0 +1,1 @@
+//! The Agent Client Protocol server of the Terret agent harness.

@@ -1,0 +1,1 @@
+//! Rows that look after what a long session holds: compaction, titles and images.

@@ -1,0 +1,24 @@
+//! The traits at which rows meet. One row provides each service; any row may add to each list.
+//!
+//! | Services | Lists |
+//! |---|---|
+//! | [`Workspace`], [`Fs`], [`Sandbox`], [`Redactor`], [`ToolServers`], [`Interviewer`] | [`Section`], [`Command`], [`SessionOption`], [`Extension`] |
+//!
+//! The store is in [`log`](crate::log), models in [`model`](crate::model), and guards in [`tool`](crate::tool).
+
+mod fs;
+mod interface;
+mod redact;
+mod sandbox;
+mod servers;
+mod workspace;
+
+pub use fs::{Access, Fs, FsError};
+pub use interface::{
+    Choice, Command, CommandInfo, CommandResult, Extension, Interviewer, OptionView, Section, SessionOption,
+};
+pub(crate) use redact::redact_event;
+pub use redact::{REDACTED, RedactStream, Redactor};
+pub use sandbox::{Control, Enclosure, Exit, Io, Process, Sandbox, SandboxError, Signal, Spec};
+pub use servers::{Server, ToolServers, Transport};
+pub use workspace::Workspace;

@@ -1,0 +1,57 @@
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use globset::{Glob, GlobBuilder, GlobSet};
+
+type Compile = Box<dyn FnOnce() -> GlobSet + Send>;
+
+/// The folders that an agent may work in. The file tools and the sandbox are both held to it.
+pub struct Workspace {
+    roots: Vec<PathBuf>,
+    /// For each glob, whether it hides (rather than excepts) what it matches.
+    hides: Vec<bool>,
+    globs: LazyLock<GlobSet, Compile>,
+    remedy: String,
+}
+
+impl Workspace {
+    /// `roots` must be real paths. `hidden` holds globs that match at any depth, where the last match wins and `!`
+    /// makes an exception. `remedy` tells a user how to grant another folder.
+    pub fn new(roots: Vec<PathBuf>, hidden: &[String], remedy: String) -> Result<Self, globset::Error> {
+        let parse = |pattern: &String| {
+            let pattern = pattern.strip_prefix('!').unwrap_or(pattern).trim_end_matches('/');
+            let anchored = if pattern.starts_with('/') { pattern.to_owned() } else { format!("**/{pattern}") };
+            GlobBuilder::new(&anchored).literal_separator(true).build()
+        };
+        let globs = hidden.iter().map(parse).collect::<Result<Vec<Glob>, _>>()?;
+        let hides = hidden.iter().map(|pattern| !pattern.starts_with('!')).collect();
+        let compile = move || GlobSet::new(globs).expect("each glob has been parsed");
+        Ok(Self { roots, hides, globs: LazyLock::new(Box::new(compile)), remedy })
+    }
+
+    /// The granted folders, as real paths. With none, every file operation is denied.
+    pub fn roots(&self) -> &[PathBuf] {
+        &self.roots
+    }
+
+    /// The root that holds this real path.
+    pub fn root_of(&self, real: &Path) -> Option<&Path> {
+        self.roots.iter().map(PathBuf::as_path).find(|root| real.starts_with(root))
+    }
+
+    /// Whether this real path, or a folder between it and its root, is hidden from tools and commands.
+    pub fn is_hidden(&self, real: &Path) -> bool {
+        let root = self.root_of(real);
+        real.ancestors().take_while(|path| Some(*path) != root).any(|path| self.hides_entry(path))
+    }
+
+    /// Whether this path itself is hidden. A walk that skips hidden folders needs no more.
+    pub fn hides_entry(&self, real: &Path) -> bool {
+        self.globs.matches(real).into_iter().max().is_some_and(|last| self.hides[last])
+    }
+
+    /// A sentence that tells the user what is granted, and how to grant more.
+    pub fn remedy(&self) -> &str {
+        &self.remedy
+    }
+}

@@ -1,0 +1,141 @@
+use std::sync::{Arc, Weak};
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::sync::{Mutex, broadcast};
+
+use super::Update;
+use crate::log::{Conversation, Event, Record, Seq, SessionId, State, Store, StoreError, Writer, now};
+
+/// A follower that falls further behind than this goes back to the store.
+const FEED: usize = 128;
+
+/// A session's log: the one place that writes it, folds it and announces it, in that order.
+pub(super) struct Journal {
+    id: SessionId,
+    store: Arc<dyn Store>,
+    state: RwLock<State>,
+    pen: Mutex<Pen>,
+    feed: broadcast::Sender<Update>,
+}
+
+#[derive(Default)]
+struct Pen {
+    writer: Weak<Held>,
+    /// An append failed or was dropped, and the store may have taken it all the same.
+    unsure: bool,
+    /// The state cannot be carried forward, and must be folded from the start.
+    refold: bool,
+}
+
+type Held = Mutex<Option<Box<dyn Writer>>>;
+
+/// Keeps the store's writer for a whole turn.
+pub(super) struct Claim(Arc<Held>);
+
+impl Journal {
+    pub(super) fn new(id: SessionId, store: Arc<dyn Store>, records: &[Record]) -> Self {
+        let state = RwLock::new(State::of(records));
+        Self { id, store, state, pen: Mutex::default(), feed: broadcast::Sender::new(FEED) }
+    }
+
+    pub(super) fn state(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read()
+    }
+
+    pub(super) async fn read(&self, after: Seq, limit: usize) -> Result<Vec<Record>, StoreError> {
+        self.store.read(&self.id, after, limit).await
+    }
+
+    pub(super) async fn changed_elsewhere(&self) {
+        self.store.changed(&self.id).await;
+    }
+
+    pub(super) fn subscribe(&self) -> broadcast::Receiver<Update> {
+        self.feed.subscribe()
+    }
+
+    pub(super) fn show(&self, update: Update) {
+        // It fails only when nobody follows.
+        let _ = self.feed.send(update);
+    }
+
+    pub(super) fn shed(&self) {
+        if let Ok(mut pen) = self.pen.try_lock() {
+            pen.refold = true;
+            self.state.write().conversation = Conversation::default();
+        }
+    }
+
+    pub(super) async fn refresh(&self) -> Result<(), StoreError> {
+        self.catch_up(&mut *self.pen.lock().await).await
+    }
+
+    pub(super) async fn claim(&self) -> Result<Claim, StoreError> {
+        self.claim_with(&mut *self.pen.lock().await).await
+    }
+
+    pub(super) async fn release(&self, claim: Claim) {
+        self.pen.lock().await.release(claim).await;
+    }
+
+    pub(super) async fn append(&self, events: Vec<Event>) -> Result<Vec<Arc<Record>>, StoreError> {
+        if events.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut pen = self.pen.lock().await;
+        if let Some(held) = pen.writer.upgrade() {
+            return self.write(&mut pen, &held, events).await;
+        }
+        let claim = self.claim_with(&mut pen).await?;
+        let written = self.write(&mut pen, &claim.0, events).await;
+        pen.release(claim).await;
+        written
+    }
+
+    async fn claim_with(&self, pen: &mut Pen) -> Result<Claim, StoreError> {
+        let held = Arc::new(Mutex::new(Some(self.store.claim(&self.id).await?)));
+        self.catch_up(pen).await?;
+        pen.writer = Arc::downgrade(&held);
+        Ok(Claim(held))
+    }
+
+    async fn write(&self, pen: &mut Pen, held: &Held, events: Vec<Event>) -> Result<Vec<Arc<Record>>, StoreError> {
+        if pen.unsure || pen.refold {
+            self.catch_up(pen).await?;
+        }
+        let (at, next) = (now(), self.state().head + 1);
+        let records: Vec<_> = (next..).zip(events).map(|(seq, event)| Record { seq, at, event }).collect();
+        pen.unsure = true;
+        held.lock().await.as_mut().ok_or(StoreError::Fenced)?.append(&records).await?;
+        self.take_in(pen, records).await
+    }
+
+    async fn catch_up(&self, pen: &mut Pen) -> Result<(), StoreError> {
+        let head = self.state().head;
+        self.take_in(pen, self.read(head, usize::MAX).await?).await.map(drop)
+    }
+
+    async fn take_in(&self, pen: &mut Pen, records: Vec<Record>) -> Result<Vec<Arc<Record>>, StoreError> {
+        pen.refold |= records.iter().any(|record| matches!(record.event, Event::Rewound { .. }));
+        if pen.refold {
+            let whole = self.read(0, usize::MAX).await?;
+            *self.state.write() = State::of(&whole);
+        } else {
+            let mut state = self.state.write();
+            records.iter().for_each(|record| state.apply(record));
+        }
+        (pen.unsure, pen.refold) = (false, false);
+        let records: Vec<_> = records.into_iter().map(Arc::new).collect();
+        records.iter().for_each(|record| self.show(Update::Logged(record.clone())));
+        Ok(records)
+    }
+}
+
+impl Pen {
+    async fn release(&mut self, claim: Claim) {
+        self.writer = Weak::new();
+        if let Some(writer) = claim.0.lock().await.take() {
+            writer.release().await;
+        }
+    }
+}

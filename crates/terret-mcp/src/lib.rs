@@ -1,0 +1,1 @@
+//! The Model Context Protocol client of the Terret agent harness.

@@ -1,0 +1,1 @@
+//! A Postgres session store for the Terret agent harness.

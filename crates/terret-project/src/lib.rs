@@ -1,0 +1,1 @@
+//! Terret rows about the project: instructions, skills, commands, hooks and undo.

@@ -1,0 +1,1 @@
+//! Model providers for Terret: Chat Completions, Anthropic Messages and OpenAI Responses.

@@ -1,0 +1,1 @@
+//! Where a Terret agent's commands run: a native sandbox, Docker, or the host.

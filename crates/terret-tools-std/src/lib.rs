@@ -1,0 +1,1 @@
+//! The standard tools of the Terret agent harness.

@@ -1,0 +1,1 @@
+//! A harness for AI coding agents in which everything is a plugin.
