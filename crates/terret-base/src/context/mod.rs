@@ -1,1 +1,5 @@
 //! Rows that look after what a long session holds: compaction, titles and images.
+
+mod compaction;
+mod images;
+mod titles;
