@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -9,49 +10,90 @@ use crate::log::Event;
 /// What stands in a secret's place.
 pub const REDACTED: &str = "[REDACTED]";
 
-/// The service that takes secrets out of text. Everything that a session logs or shows goes through it.
+/// The service that finds secrets in text. Everything that a session logs or shows goes through it.
 pub trait Redactor: Send + Sync {
-    /// The text, with each secret replaced by [`REDACTED`].
-    fn redact<'a>(&self, text: &'a str) -> Cow<'a, str>;
+    /// The first secret that starts at or after the byte `from`. It may look one character further back.
+    /// `more` says whether the text may go on; only then can the answer be [`Sighting::Unsure`].
+    fn next_secret(&self, text: &str, from: usize, more: bool) -> Option<Sighting>;
 
-    /// The length of the longest start of `text` that redacts the same by itself, whatever may follow, and leaves
-    /// the rest to redact the same by itself too. It falls on a character boundary.
-    fn settled(&self, text: &str) -> usize;
+    /// The text, with each secret replaced by [`REDACTED`].
+    fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        redact_from(self, text, 0, false).0
+    }
+}
+
+/// What a [`Redactor`] found. Its offsets fall on character boundaries.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Sighting {
+    /// These bytes are a secret.
+    Secret(Range<usize>),
+    /// What follows the text decides whether a secret starts at this byte, or where it ends.
+    Unsure(usize),
+}
+
+/// Redacts from the byte `from` for as far as is sure, and says how far that was.
+fn redact_from<'a>(
+    redactor: &(impl Redactor + ?Sized),
+    text: &'a str,
+    mut from: usize,
+    more: bool,
+) -> (Cow<'a, str>, usize) {
+    let between = |start, end| text.get(start..end).unwrap_or_default();
+    let mut redacted = String::new();
+    let end = loop {
+        match redactor.next_secret(text, from, more) {
+            Some(Sighting::Secret(secret)) => {
+                redacted.extend([between(from, secret.start), REDACTED]);
+                from = secret.end;
+            }
+            Some(Sighting::Unsure(start)) => break start,
+            None => break text.len(),
+        }
+    };
+    let rest = between(from, end);
+    (if redacted.is_empty() { rest.into() } else { (redacted + rest).into() }, end)
 }
 
 /// Redacts text that arrives in pieces, holding back only a tail that could still become a secret.
 pub struct RedactStream {
     redactor: Option<Arc<dyn Redactor>>,
-    held: String,
+    /// The last character given out, and then all that has not been.
+    text: String,
+    given: usize,
 }
 
 impl RedactStream {
     /// A stream through the ctx's redactor, if it has one.
     pub fn new(ctx: &Ctx) -> Self {
-        Self { redactor: ctx.find(), held: String::new() }
+        Self { redactor: ctx.find(), text: String::new(), given: 0 }
     }
 
     /// Takes in another piece.
     pub fn push(&mut self, piece: &str) {
-        self.held.push_str(piece);
+        self.text.push_str(piece);
     }
 
     /// Gives the text that is safe to show now.
     pub fn ready(&mut self) -> String {
-        let settled = self.redactor.as_ref().filter(|_| !self.held.is_empty()).map(|r| r.settled(&self.held));
-        let tail = self.held.split_off(settled.unwrap_or(self.held.len()));
-        let ready = self.finish();
-        self.held = tail;
-        ready
+        self.give(true)
     }
 
     /// Gives all the rest, as no more will follow.
     pub fn finish(&mut self) -> String {
-        let mut text = std::mem::take(&mut self.held);
-        if let Some(redactor) = self.redactor.as_ref().filter(|_| !text.is_empty()) {
-            redact_in_place(&**redactor, &mut text);
+        self.give(false)
+    }
+
+    fn give(&mut self, more: bool) -> String {
+        let Some(redactor) = &self.redactor else { return std::mem::take(&mut self.text) };
+        if self.text.len() == self.given {
+            return String::new();
         }
-        text
+        let (redacted, end) = redact_from(&**redactor, &self.text, self.given, more);
+        let redacted = redacted.into_owned();
+        let last = self.text.floor_char_boundary(end.saturating_sub(1));
+        self.text.drain(..last);
+        self.given = end - last;
+        redacted
     }
 }
 

@@ -24,6 +24,9 @@ pub trait Approver: Send + Sync {
     async fn approve(&self, session: &Session, question: &Question) -> Answer;
 }
 
+/// Provided while the profile has approvals on. Without it, a row refuses what it would otherwise ask about.
+pub struct ApprovalsOn;
+
 impl Session {
     /// Asks the user, and logs both the question and the verdict.
     pub async fn ask(&self, question: Question) -> Result<Answer, StoreError> {

@@ -9,7 +9,7 @@ mod turn;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use approval::{Approver, Question};
+pub use approval::{ApprovalsOn, Approver, Question};
 pub use follow::{Follower, Update};
 use journal::Journal;
 use parking_lot::Mutex;

@@ -41,6 +41,15 @@ pub fn might_offer(ctx: &crate::Ctx, prefix: &str) -> bool {
     Tally::allowing(ctx.all::<dyn Guard>().iter().map(|guard| guard.might_admit(prefix))).is_ok()
 }
 
+/// Whether the guards would let this call's tool run with other arguments, without asking. A tool that is led
+/// somewhere new, as by a redirect, checks here before it follows.
+pub async fn would_run(call: &Call, arguments: serde_json::Value) -> bool {
+    match freeze(call.session(), ToolCall::new(call.name(), arguments), call.cancel()) {
+        Ok(other) => consult_guards(&other).await.is_ok_and(|tally| tally.asks.is_empty()),
+        Err(_) => false,
+    }
+}
+
 fn admitted(session: &Session, tool: &str) -> Result<Tally, String> {
     Tally::allowing(session.ctx().all::<dyn Guard>().iter().map(|guard| guard.admits(session, tool)))
 }
