@@ -1,0 +1,47 @@
+//! The opening of the system prompt. Other rows add their own sections after it.
+
+use std::sync::Arc;
+
+use terret_core::prelude::*;
+use terret_core::seam::{Section, Workspace};
+
+/// Tells the model what it is, and where.
+#[derive(Deserialize, JsonSchema)]
+struct Prompt {
+    /// Replaces the built-in instructions.
+    text: Option<String>,
+    /// Follows them.
+    append: Option<String>,
+}
+
+#[async_trait]
+impl Plugin for Prompt {
+    const NAME: &str = "Terret::Prompt";
+
+    async fn mount(self, ctx: &Ctx) -> Result<(), BoxError> {
+        ctx.add::<dyn Section>(Arc::new(self));
+        Ok(())
+    }
+}
+
+terret_core::register!(Prompt);
+
+#[async_trait]
+impl Section for Prompt {
+    async fn render(&self, session: &Session) -> Option<String> {
+        let instructions = self.text.as_deref().unwrap_or(include_str!("prompt.md"));
+        let parts = [instructions, self.append.as_deref().unwrap_or_default(), &surroundings(session)];
+        Some(parts.map(str::trim).into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
+    }
+}
+
+fn surroundings(session: &Session) -> String {
+    let (folder, today) = (session.cwd().display(), jiff::Timestamp::now().strftime("%F"));
+    let mut text = format!("Working folder: {folder}\nSystem: {}\nDate: {today}", std::env::consts::OS);
+    if let Some(workspace) = session.ctx().find::<Workspace>().filter(|it| it.roots() != [session.cwd()]) {
+        let roots: Vec<_> = workspace.roots().iter().map(|root| root.to_string_lossy()).collect();
+        text += "\nFolders that you may use: ";
+        text += &if roots.is_empty() { format!("none. {}", workspace.remedy()) } else { roots.join(", ") };
+    }
+    text
+}
