@@ -1,0 +1,7 @@
+# config/bundle.yml
+name: terret-fortune
+requires:
+  - terret/fortune
+rows:
+  - id: fortune
+    plugin: Terret::Fortune::Tool
