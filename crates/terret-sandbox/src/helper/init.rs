@@ -1,0 +1,145 @@
+//! The parent of all of one session's processes. It starts them, signals them, and ends them when its socket closes.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{Winsize, tcsetwinsize};
+
+use super::family::{self, Mark, Reaper};
+use crate::wire::{self, Fault, Incoming, Order, Program};
+
+/// A process that Terret holds a handle to.
+struct Child {
+    pid: Pid,
+    mark: Mark,
+    line: UnixStream,
+    running: bool,
+    signalled: bool,
+}
+
+pub(super) fn run(control: &UnixStream, env: &[(OsString, OsString)]) -> io::Result<()> {
+    let outcome = serve(control, env);
+    family::end_all();
+    outcome
+}
+
+fn serve(control: &UnixStream, env: &[(OsString, OsString)]) -> io::Result<()> {
+    let reaper = Reaper::new()?;
+    let (mut children, mut mark) = (Vec::<Child>::new(), Mark(1 << 30));
+    loop {
+        let woken = reaper.wait(children.iter().map(|child| child.line.as_fd()).chain([control.as_fd()]))?;
+        for (pid, status) in woken.ended {
+            if let Some(child) = children.iter_mut().find(|child| child.running && child.pid == pid) {
+                child.running = false;
+                let _ = child.line.write_all(&status.to_be_bytes());
+            }
+        }
+        let mut readable = woken.readable.into_iter();
+        children.retain_mut(|child| readable.next() != Some(true) || child.obey());
+        if readable.next() != Some(true) {
+            continue;
+        }
+        let Some(Incoming { request, line, .. }) = wire::accept(control)? else { continue };
+        match request {
+            Order::Spawn(program) => {
+                mark.0 += 1;
+                match spawn(&program, env, mark) {
+                    Ok((pid, fds)) => {
+                        wire::reply(&line, Ok(((), fds)));
+                        children.push(Child { pid, mark, line, running: true, signalled: false });
+                    }
+                    Err(error) => wire::reply::<()>(&line, Err(explain(&program, &error))),
+                }
+            }
+        }
+    }
+}
+
+impl Child {
+    /// Acts on what its handle sent. Gives whether the handle is still held.
+    fn obey(&mut self) -> bool {
+        let mut number = [0];
+        let held = self.line.read_exact(&mut number).is_ok();
+        if held {
+            self.signalled = true;
+            self.signal(Signal::from_named_raw(number[0].into()).unwrap_or(Signal::KILL));
+        }
+        held
+    }
+
+    fn signal(&self, signal: Signal) {
+        // Once the leader is reaped its number may be reused, so the mark is the better guide where there is one.
+        let by_group = self.running || cfg!(not(target_os = "linux"));
+        if by_group {
+            let _ = kill_process_group(self.pid, signal);
+        }
+        let missed = |pid| signal == Signal::KILL || !by_group || rustix::process::getpgid(Some(pid)) != Ok(self.pid);
+        family::signal_all(signal, |pid| self.mark.is_on(pid) && missed(pid));
+    }
+}
+
+/// What a process leaves running after its own exit lives on, unless it was being stopped.
+impl Drop for Child {
+    fn drop(&mut self) {
+        if self.running || self.signalled {
+            self.signal(Signal::KILL);
+        }
+    }
+}
+
+fn spawn(program: &Program, env: &[(OsString, OsString)], mark: Mark) -> io::Result<(Pid, Vec<OwnedFd>)> {
+    let (name, arguments) = program.argv.split_first().ok_or_else(|| io::Error::other("no program was named"))?;
+    let mut command = Command::new(name);
+    command.args(arguments).current_dir(&program.cwd).env_clear();
+    command.envs(env.iter().map(|(name, value)| (name, value))).env("PWD", &program.cwd).envs(program.env.clone());
+    let ours = match program.terminal {
+        Some((rows, columns)) => {
+            let (master, slave) = open_terminal(rows, columns)?;
+            command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave);
+            vec![master]
+        }
+        None => {
+            let (input, output, errors) = (io::pipe()?, io::pipe()?, io::pipe()?);
+            command.stdin(input.0).stdout(output.1).stderr(errors.1);
+            vec![input.1.into(), output.0.into(), errors.0.into()]
+        }
+    };
+    let on_terminal = program.terminal.is_some();
+    let prepare = move || {
+        mark.wear();
+        rustix::process::setsid()?;
+        if on_terminal {
+            rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(prepare) };
+    Ok((Pid::from_child(&command.spawn()?), ours))
+}
+
+fn open_terminal(rows: u16, columns: u16) -> io::Result<(OwnedFd, OwnedFd)> {
+    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
+    pty::grantpt(&master)?;
+    pty::unlockpt(&master)?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let slave = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
+    tcsetwinsize(&slave, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })?;
+    Ok((master, slave))
+}
+
+fn explain(program: &Program, error: &io::Error) -> Fault {
+    Fault::Failed(match program.argv.first() {
+        _ if !program.cwd.is_dir() => format!("there is no folder {}", program.cwd.display()),
+        Some(name) => format!("{name}: {error}"),
+        None => error.to_string(),
+    })
+}

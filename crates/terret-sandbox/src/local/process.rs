@@ -1,0 +1,80 @@
+//! Terret's handle to a process that an init started.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::pin::Pin;
+use std::process::ExitStatus;
+use std::task::{Context, Poll};
+
+use async_trait::async_trait;
+use terret_core::seam::{Control, Exit, Process, SandboxError, Signal};
+use tokio::io::{AsyncRead, Interest, ReadBuf};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::sync::OnceCell;
+
+/// Makes a process of the reply to a spawn.
+pub(super) fn adopt(fds: Vec<OwnedFd>, line: UnixStream) -> io::Result<Process> {
+    fds.iter().try_for_each(|fd| rustix::io::ioctl_fionbio(fd, true))?;
+    let control = Box::new(Handle { line, exit: OnceCell::new() });
+    let mut fds = fds.into_iter();
+    match (fds.next(), fds.next(), fds.next()) {
+        (Some(input), Some(output), Some(errors)) => Ok(Process {
+            stdin: Box::new(Sender::from_owned_fd_unchecked(input)?),
+            stdout: Box::new(Receiver::from_owned_fd_unchecked(output)?),
+            stderr: Box::new(Receiver::from_owned_fd_unchecked(errors)?),
+            control,
+        }),
+        (Some(terminal), None, _) => Ok(Process {
+            stdin: Box::new(Sender::from_owned_fd_unchecked(terminal.try_clone()?)?),
+            stdout: Box::new(Screen(Receiver::from_owned_fd_unchecked(terminal)?)),
+            stderr: Box::new(tokio::io::empty()),
+            control,
+        }),
+        _ => Err(io::Error::other("Terret has too many open files")),
+    }
+}
+
+struct Handle {
+    line: UnixStream,
+    exit: OnceCell<Result<Exit, SandboxError>>,
+}
+
+#[async_trait]
+impl Control for Handle {
+    async fn wait(&self) -> Result<Exit, SandboxError> {
+        let read = || async {
+            let mut raw = [0; 4];
+            match self.line.async_io(Interest::READABLE, || Ok(rustix::io::read(&self.line, &mut raw)?)).await {
+                Ok(4) => {
+                    let status = ExitStatus::from_raw(i32::from_be_bytes(raw));
+                    Ok(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code))
+                }
+                _ => Err(SandboxError::Lost("its first process ended".into())),
+            }
+        };
+        self.exit.get_or_init(read).await.clone()
+    }
+
+    fn signal(&self, signal: Signal) {
+        let number = match signal {
+            Signal::Terminate => libc::SIGTERM,
+            Signal::Kill => libc::SIGKILL,
+        };
+        // It fails only when the init has gone, and the process with it.
+        let _ = rustix::io::write(&self.line, &[number as u8]);
+    }
+}
+
+/// A terminal's output, whose end Linux reports as an error.
+struct Screen(Receiver);
+
+impl AsyncRead for Screen {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(cx, buffer).map(|read| match read {
+            Err(error) if error.raw_os_error() == Some(libc::EIO) => Ok(()),
+            read => read,
+        })
+    }
+}
