@@ -1,11 +1,11 @@
+use std::borrow::Cow;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use terret_core::kernel::Host;
 use terret_core::prelude::*;
-use terret_core::seam::{Access, Fs, FsError, Workspace};
+use terret_core::seam::{Access, Fs, FsError, Readable, Workspace};
 
 use super::{disk, git};
 
@@ -21,7 +21,7 @@ impl Plugin for Local {
     const NEEDS: &[Service] = &[Service::of::<Workspace>()];
 
     async fn mount(self, ctx: &Ctx) -> Result<(), BoxError> {
-        let files = Files { workspace: ctx.get()?, host: ctx.host().clone(), home: OnceLock::new() };
+        let files = Files { ctx: ctx.clone(), workspace: ctx.get()?, home: OnceLock::new() };
         ctx.provide::<dyn Fs>(Arc::new(files))?;
         Ok(())
     }
@@ -30,41 +30,55 @@ impl Plugin for Local {
 terret_core::register!(Local);
 
 struct Files {
+    ctx: Ctx,
     workspace: Arc<Workspace>,
-    host: Arc<Host>,
     /// The real path of Terret's home.
     home: OnceLock<PathBuf>,
 }
 
 impl Files {
-    /// The root that holds a real path, or why it is closed.
-    fn admit(&self, real: &Path) -> Result<&Path, String> {
-        let home = self.host.home();
+    /// The granted folder that holds a real path, or why the path is closed.
+    fn admit(&self, real: &Path, access: Access) -> Result<Cow<'_, Path>, String> {
+        let root = self.root_of(real).map(Cow::from).or_else(|closed| self.lent(real, access).ok_or(closed))?;
+        if self.workspace.is_hidden(real) {
+            return Err(
+                "it is hidden, as it may hold secrets; the user can change `hidden` in the `workspace` row".into()
+            );
+        }
+        Ok(root)
+    }
+
+    fn root_of(&self, real: &Path) -> Result<&Path, String> {
+        let home = self.ctx.host().home();
         match self.workspace.root_of(real) {
             None => Err(format!("it is outside the workspace. {}", self.workspace.remedy())),
             Some(_) if real.starts_with(self.home.get_or_init(|| disk::real_path(home).unwrap_or(home.into()))) => {
                 Err("it is in Terret's own home, which is closed to tools".into())
             }
-            Some(_) if self.workspace.is_hidden(real) => {
-                Err("it is hidden, as it may hold secrets. The user can change `hidden` in the `workspace` row.".into())
-            }
             Some(root) => Ok(root),
         }
     }
 
-    /// The root and the real path, if this access is allowed.
-    fn locate(&self, path: &Path, access: Access) -> Result<(&Path, PathBuf), FsError> {
+    /// The [`Readable`] folder that holds a real path. An empty workspace denies these too.
+    fn lent(&self, real: &Path, access: Access) -> Option<Cow<'_, Path>> {
+        let folders = self.ctx.all::<Readable>();
+        let folder = folders.iter().find(|folder| real.starts_with(&folder.0))?;
+        (access == Access::Read && !self.workspace.roots().is_empty()).then(|| folder.0.clone().into())
+    }
+
+    /// The granted folder and the real path, if this access is allowed.
+    fn locate(&self, path: &Path, access: Access) -> Result<(PathBuf, PathBuf), FsError> {
         let denied = |reason| FsError::Denied { path: path.into(), reason };
         // An error from outside the workspace would tell what is there.
-        let real =
-            disk::real_path(path).map_err(|error| self.admit(path).map_or_else(denied, |_| failed(path, error)))?;
-        let root = self.admit(&real).map_err(denied)?;
-        if access == Access::Write && [path, &real].iter().any(|path| git::would_obey(path, &self.host)) {
-            let reason = "git hooks, config and pointer files are closed, as git would run them outside the sandbox. \
-                          Ask the user to make this change.";
+        let unresolved = |error| self.admit(path, access).map_or_else(denied, |_| failed(path, error));
+        let real = disk::real_path(path).map_err(unresolved)?;
+        let root = self.admit(&real, access).map_err(denied)?;
+        if access == Access::Write && [path, &real].iter().any(|path| git::would_obey(path, self.ctx.host())) {
+            let reason = "git hooks, config and pointer files are closed, as git would obey them outside the sandbox; \
+                          ask the user to make this change";
             return Err(denied(reason.into()));
         }
-        Ok((root, real))
+        Ok((root.into(), real))
     }
 }
 
@@ -79,16 +93,15 @@ impl Fs for Files {
     }
 
     fn open_on_disk(&self, path: &Path) -> Result<File, FsError> {
-        if let Some(file) = self.admit(path).ok().and_then(|_| disk::open_if_real(path)) {
+        if let Some(file) = self.admit(path, Access::Read).ok().and_then(|_| disk::open_if_real(path)) {
             return Ok(file);
         }
         let (root, real) = self.locate(path, Access::Read)?;
-        disk::open(root, &real).map_err(|error| failed(path, error))
+        disk::open(&root, &real).map_err(|error| failed(path, error))
     }
 
     async fn write(&self, path: &Path, content: Vec<u8>) -> Result<(), FsError> {
         let (root, real) = self.locate(path, Access::Write)?;
-        let root = root.to_owned();
         let written = tokio::task::spawn_blocking(move || disk::write(&root, &real, &content)).await;
         written.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| failed(path, error))
     }

@@ -13,6 +13,10 @@ pub enum Access {
     Write,
 }
 
+/// A folder outside the workspace that may be read and never written, such as that of a skill. Any row may add one.
+/// It must be a real path. Links do not lead out of it, and hidden paths stay hidden.
+pub struct Readable(pub PathBuf);
+
 /// A file operation's failure.
 #[derive(Debug, thiserror::Error)]
 pub enum FsError {

@@ -2,7 +2,7 @@
 //!
 //! | Services | Lists |
 //! |---|---|
-//! | [`Workspace`], [`Fs`], [`Sandbox`], [`Redactor`], [`ToolServers`], [`Interviewer`] | [`Section`], [`Command`], [`SessionOption`], [`Extension`] |
+//! | [`Workspace`], [`Fs`], [`Sandbox`], [`Redactor`], [`ToolServers`], [`Interviewer`] | [`Section`], [`Command`], [`SessionOption`], [`Extension`], [`Readable`] |
 //!
 //! The store is in [`log`](crate::log), models in [`model`](crate::model), and guards in [`tool`](crate::tool).
 
@@ -13,7 +13,7 @@ mod sandbox;
 mod servers;
 mod workspace;
 
-pub use fs::{Access, Fs, FsError};
+pub use fs::{Access, Fs, FsError, Readable};
 pub use interface::{
     Choice, Command, CommandInfo, CommandResult, Extension, Interviewer, OptionView, Section, SessionOption,
 };
