@@ -7,6 +7,7 @@ mod conversation;
 mod event;
 mod memory;
 mod message;
+pub mod rows;
 mod state;
 mod store;
 
