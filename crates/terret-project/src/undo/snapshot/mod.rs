@@ -156,7 +156,7 @@ impl Vault {
     fn scan(&self, folder: &Path, stop: &CancellationToken) -> io::Result<Snapshot> {
         let mut writer = self.shelf(folder).begin(&self.config, stop)?;
         let (root, over_cap) = scan::scan(self, folder, &mut writer, stop)?;
-        let pack = writer.finish(root)?;
+        let pack = writer.finish(root, stop.is_cancelled())?;
         if stop.is_cancelled() {
             return Err(io::ErrorKind::Interrupted.into());
         }

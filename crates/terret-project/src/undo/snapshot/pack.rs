@@ -97,7 +97,7 @@ impl Shelf {
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(self.pack_path(id))?;
         let (end, pack) = (file.metadata()?.len(), Pack(file.try_clone()?));
         let out = BufWriter::with_capacity(64 << 10, file);
-        Ok(Writer { lock, id, out, end, pack, previous: previous.map(|head| head.root), live: 0 })
+        Ok(Writer { lock, id, out, end, pack, previous, live: 0 })
     }
 
     fn pack_path(&self, id: u64) -> PathBuf {
@@ -141,12 +141,16 @@ pub(super) struct Writer {
     out: BufWriter<File>,
     end: u64,
     pub(super) pack: Pack,
-    /// The root of the newest snapshot in this pack.
-    pub(super) previous: Option<Object>,
+    previous: Option<Head>,
     pub(super) live: u64,
 }
 
 impl Writer {
+    /// The root of the newest snapshot in this pack.
+    pub(super) fn previous(&self) -> Option<Object> {
+        self.previous.map(|head| head.root)
+    }
+
     /// Stores the bytes, unless they are what `old` holds.
     pub(super) fn store(&mut self, bytes: &[u8], old: Option<Object>) -> io::Result<Object> {
         let new = Object { hash: hash(bytes), at: self.end, len: bytes.len().try_into().map_err(io::Error::other)? };
@@ -163,8 +167,12 @@ impl Writer {
         object
     }
 
-    /// Makes `root` the newest snapshot, and gives the id of its pack.
-    pub(super) fn finish(mut self, root: Object) -> io::Result<u64> {
+    /// Makes `root` the newest snapshot, and gives the id of its pack. A scan that stopped early has not counted all
+    /// that is live.
+    pub(super) fn finish(mut self, root: Object, stopped: bool) -> io::Result<u64> {
+        if let Some(previous) = self.previous.filter(|_| stopped) {
+            self.live = self.live.max(previous.live);
+        }
         self.out.flush()?;
         let head = postcard::to_allocvec(&Head { pack: self.id, root, live: self.live }).map_err(io::Error::other)?;
         self.lock.write_all_at(&head, 0)?;

@@ -27,7 +27,7 @@ pub(super) fn scan(
     writer: &mut Writer,
     stop: &CancellationToken,
 ) -> io::Result<(Object, Vec<PathBuf>)> {
-    let (secrets, previous) = (vault.host.secrets(), writer.previous);
+    let (secrets, previous) = (vault.host.secrets(), writer.previous());
     let mut scan = Scan {
         vault,
         writer,
