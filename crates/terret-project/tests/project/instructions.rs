@@ -1,10 +1,10 @@
 use std::os::unix::fs::symlink;
 
 use serde_json::json;
+use terret_core::CancellationToken;
 use terret_core::log::{Content, Event, SessionInfo};
 use terret_core::session::Sessions;
 use terret_core::testing::Builder;
-use terret_core::CancellationToken;
 
 use crate::{chat, notices, system, told, turn, with};
 

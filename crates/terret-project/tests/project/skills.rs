@@ -11,7 +11,10 @@ fn skill(description: &str) -> String {
 #[tokio::test]
 async fn only_names_and_descriptions_are_listed_and_the_project_wins() {
     let harness = with("Skills", json!({}))
-        .file(".agents/skills/x/SKILL.md", "\u{feff}---\r\nname: release\r\ndescription: >\r\n  Cut a\r\n  release\r\n---\r\n")
+        .file(
+            ".agents/skills/x/SKILL.md",
+            "\u{feff}---\r\nname: release\r\ndescription: >\r\n  Cut a\r\n  release\r\n---\r\n",
+        )
         .file(".agents/skills/manual/SKILL.md", skill("Manual\ndisable-model-invocation: true"))
         .file(".agents/skills/README.md", "Not a skill")
         .file("~/.terret/skills/release/SKILL.md", skill("Shadowed"))
@@ -40,7 +43,9 @@ async fn a_broken_or_escaping_skill_is_named_and_the_rest_are_listed() {
     chat(&harness, "go").await;
     assert!(system(&harness).contains("good: Fine") && !system(&harness).contains("PRIVATE"));
     let notices = notices(&harness).await;
-    for cause in ["colon/SKILL.md: its front matter is not valid", "no closing", "`description`", "outside the workspace"] {
+    for cause in
+        ["colon/SKILL.md: its front matter is not valid", "no closing", "`description`", "outside the workspace"]
+    {
         assert!(notices.contains(cause), "{cause} is not in {notices}");
     }
 }

@@ -110,7 +110,10 @@ async fn a_file_that_crosses_a_rule_is_not_lost() {
         .await;
     bash(&harness, "rm .gitignore; seq 1000 > small").await;
     slash(&harness.session, "/undo").await;
-    assert_eq!([".gitignore", "precious", "small"].map(|it| read(&harness, it).unwrap()), ["precious", "mine", "before"]);
+    assert_eq!(
+        [".gitignore", "precious", "small"].map(|it| read(&harness, it).unwrap()),
+        ["precious", "mine", "before"]
+    );
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use terret_core::log::{Content, Conversation, Entry, Event, Message, Part, Pream
 use terret_core::model::ModelInfo;
 
 /// About right for code and English. Where the provider counts, its count corrects this.
-pub(super) const BYTES_PER_TOKEN: u64 = 4;
+const BYTES_PER_TOKEN: u64 = 4;
 const IMAGE_TOKENS: u64 = 1600;
 /// The role and the delimiters of a message.
 const MESSAGE_TOKENS: u64 = 4;
@@ -48,7 +48,7 @@ pub(super) struct Reading {
     /// The messages, estimated.
     pub(super) history: u64,
     /// The whole request: the provider's last count, and an estimate of what has come since.
-    pub(super) measured: Option<u64>,
+    measured: Option<u64>,
     /// That count alone.
     pub(super) reported: Option<u64>,
 }
@@ -75,14 +75,17 @@ impl Gauge {
 }
 
 impl Reading {
-    pub(super) fn estimated(&self) -> u64 {
+    fn estimated(&self) -> u64 {
         self.overhead + self.history
     }
 
-    /// The best figure for the request. A count under half the estimate comes from a server that leaves out cached
-    /// tokens, or has cut the prompt.
-    pub(super) fn used(&self) -> u64 {
-        self.measured.filter(|measured| *measured >= self.estimated() / 2).unwrap_or(self.estimated())
+    /// A count under half the estimate comes from a server that leaves out cached tokens, or has cut the prompt.
+    pub(super) fn trusted(&self) -> Option<u64> {
+        self.measured.filter(|measured| *measured >= self.estimated() / 2)
+    }
+
+    fn used(&self) -> u64 {
+        self.trusted().unwrap_or(self.estimated())
     }
 
     /// What the limit leaves for messages, in estimated tokens: fewer, where the provider counts more than we do.

@@ -106,7 +106,7 @@ impl Plan {
             section("Your todo list:", "todos", &text::clip(&checklist(&self.todos), bytes(self.summary_tokens)));
         }
         if let Some(task) = &self.task {
-            section("You are working on this request. Carry on; do not repeat finished work.", "request", task);
+            section("At that point you were working on this request. Do not repeat finished work.", "request", task);
         }
         if let Some(latest) = &self.latest {
             section("Your latest step did not fit, and is abridged. Ask for less at a time.", "latest", latest);

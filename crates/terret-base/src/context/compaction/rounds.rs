@@ -7,7 +7,7 @@ use terret_core::log::{Content, Conversation, Message, Part, Seq, State};
 
 use super::gauge::Reading;
 
-/// A turn stops when this many compactions in a row follow only calls that it had already made.
+/// A turn stops when this many compactions in a row follow no new call and no new result.
 const FRUITLESS: u32 = 3;
 
 #[derive(Default)]
@@ -17,8 +17,8 @@ pub(super) struct Rounds {
     /// The provider's count stayed over the limit after a compaction, so it does not call for another.
     count_is_stuck: bool,
     hasher: RandomState,
-    calls: HashSet<u64>,
-    calls_until: Seq,
+    /// The calls and the results so far.
+    seen: HashSet<u64>,
     fruitless: u32,
     task: Option<Task>,
 }
@@ -42,25 +42,26 @@ impl Rounds {
         if let Some(reported) = reading.reported.filter(|_| self.unproven) {
             (self.unproven, self.count_is_stuck) = (false, reported >= reading.limit);
         }
-        let long = reading.history > reading.room();
-        match reading.measured {
-            Some(_) if !self.count_is_stuck => reading.used() >= reading.limit,
-            _ => long,
+        match reading.trusted().filter(|_| !self.count_is_stuck) {
+            Some(used) => used >= reading.limit,
+            None => reading.history > reading.room(),
         }
     }
 
     /// Counts a compaction that is due. True if the model only repeats itself between them.
     pub(super) fn going_in_circles(&mut self, conversation: &Conversation) -> bool {
-        let known = self.calls.len();
-        for entry in conversation.entries().iter().filter(|entry| entry.seq > self.calls_until) {
-            let Message::Assistant { parts, .. } = &*entry.message else { continue };
-            self.calls.extend(parts.iter().filter_map(|part| match part {
-                Part::Call(call) => Some(self.hasher.hash_one((&call.name, &call.arguments))),
-                _ => None,
-            }));
+        let known = self.seen.len();
+        for entry in conversation.entries() {
+            match &*entry.message {
+                Message::Assistant { parts, .. } => self.seen.extend(parts.iter().filter_map(|part| match part {
+                    Part::Call(call) => Some(self.hasher.hash_one((&call.name, &call.arguments))),
+                    _ => None,
+                })),
+                Message::Tool(result) => self.seen.extend([self.hasher.hash_one(Content::join(&result.content))]),
+                Message::User { .. } => {}
+            }
         }
-        self.calls_until = conversation.entries().last().map_or(0, |entry| entry.seq);
-        self.fruitless = if self.calls.len() > known { 0 } else { self.fruitless + 1 };
+        self.fruitless = if self.seen.len() > known { 0 } else { self.fruitless + 1 };
         self.fruitless >= FRUITLESS
     }
 
