@@ -47,7 +47,9 @@ impl Workspace {
 
     /// Whether this path itself is hidden. A walk that skips hidden folders needs no more.
     pub fn hides_entry(&self, real: &Path) -> bool {
-        self.globs.matches(real).into_iter().max().is_some_and(|last| self.hides[last])
+        // `.env` is also a common name for a Python virtualenv, which holds no secret and which commands need.
+        let virtualenv = || real.ends_with(".env") && real.join("pyvenv.cfg").exists();
+        self.globs.matches(real).into_iter().max().is_some_and(|last| self.hides[last]) && !virtualenv()
     }
 
     /// A sentence that tells the user what is granted, and how to grant more.

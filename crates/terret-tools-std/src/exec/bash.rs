@@ -80,8 +80,8 @@ impl Tool for Bash {
         if ended.is_none() || timed_out {
             control.signal(Signal::Kill);
         }
-        // A command that is cut short may be in the middle of printing a secret.
-        let text = capture.take(call, ended.is_none() || timed_out);
+        // After a cancel the rest is never read, and so the output may stop in the middle of a secret.
+        let text = capture.take(call, ended.is_none());
         let Some(Ended { exit, survivors }) = ended else {
             let session = call.session().clone();
             call.ctx().spawn(async move {

@@ -1,5 +1,6 @@
 //! A process's output in bounded memory: its head and tail for the model, and a capped copy of the whole on disk.
 
+use bstr::ByteSlice;
 use encoding_rs::{Decoder, UTF_8};
 use terret_core::prelude::*;
 
@@ -48,7 +49,11 @@ impl Capture {
             self.shed();
         }
         let start = self.text.len();
-        self.decode(bytes, false);
+        // A NUL would make the copy count as binary.
+        match memchr::memchr(0, bytes) {
+            Some(_) => self.decode(&bytes.replace("\0", "␀"), false),
+            None => self.decode(bytes, false),
+        }
         self.text.split_at(start).1
     }
 

@@ -45,7 +45,12 @@ pub(super) fn hunks(path: &Path, old: Option<&[u8]>, new: &[u8], scissors: &Scis
             new: shown(&after[new].concat()),
         })
     };
-    diff.grouped_ops(CONTEXT_LINES).iter().take(MOST_HUNKS).filter_map(hunk).collect()
+    let mut groups = diff.grouped_ops(CONTEXT_LINES);
+    // Where the comparison stopped short the two sides end differently, and that is no change.
+    if groups.len() > 1 && old.len().max(new.len()) - trailing - start > COMPARED {
+        groups.pop();
+    }
+    groups.iter().take(MOST_HUNKS).filter_map(hunk).collect()
 }
 
 /// How many bytes the two share at the start, and then at the end.

@@ -73,15 +73,14 @@ impl Tool for GrepTool {
 fn search(args: &Args, call: &Call, abandoned: &CancellationToken) -> Result<String, ToolError> {
     let (query, listing) = (args.query(call)?, Listing::new(args.offset, args.head_limit));
     if let Some(saved) = Saved::open(call.ctx(), args.path())? {
-        query.scanner(&listing, abandoned).scan(args.path(), saved)?;
+        query.scanner(&listing, abandoned).scan_named(args.path(), saved)?;
         return Ok(listing.finish().unwrap_or(NO_MATCHES.into()));
     }
 
     let fs = call.ctx().get::<dyn Fs>()?;
     let mut walk = Walk::new(call, args.path(), args.no_ignore.unwrap_or_default())?;
     if !walk.base.is_dir() {
-        // A file that was asked for by name is worth an error of its own.
-        query.scanner(&listing, abandoned).scan(walk.name(&walk.base), fs.open_on_disk(&walk.base)?)?;
+        query.scanner(&listing, abandoned).scan_named(walk.name(&walk.base), fs.open_on_disk(&walk.base)?)?;
         return Ok(listing.finish().unwrap_or(NO_MATCHES.into()));
     }
     if let Some(name) = given(&args.file_type) {

@@ -62,6 +62,12 @@ pub(super) struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
+    /// Searches a file that was asked for by name, even if it is binary.
+    pub(super) fn scan_named(mut self, name: &Path, source: impl Read) -> io::Result<()> {
+        self.searcher.set_binary_detection(BinaryDetection::none());
+        self.scan(name, source)
+    }
+
     /// Adds a file's results to the listing.
     pub(super) fn scan(&mut self, name: &Path, mut source: impl Read) -> io::Result<()> {
         self.start.clear();
