@@ -63,8 +63,9 @@ impl Resume {
     /// From a shell's variables when it started, and its report: the folder, a NUL, its variables and a NUL.
     pub(super) fn from_report(started: &Exports, report: &[u8]) -> Option<Self> {
         let report = String::from_utf8_lossy(report);
-        let mut fields = report.strip_suffix('\0')?.rsplit('\0');
-        let (Exports(ended), folder) = (Exports::parse(fields.next()?), fields.next()?.strip_suffix('\n')?);
+        // With any other number of fields, it was cut short or the command wrote in it.
+        let [folder, listing, ""] = report.split('\0').collect::<Vec<_>>()[..] else { return None };
+        let (folder, Exports(ended)) = (folder.strip_suffix('\n')?, Exports::parse(listing));
 
         let mut script =
             format!("__terret_in={}; cd -- \"$__terret_in\" 2>/dev/null || __terret_lost=1", quote(folder).ok()?);

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::io::Read;
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use terret_core::prelude::*;
 use terret_core::seam::{Access, Fs, REDACTED};
 use terret_core::tool::Diff;
@@ -53,7 +55,10 @@ pub(super) struct Current<'a> {
 }
 
 /// The arguments of a call that changes one file.
-pub(super) trait Revise: Send + 'static {
+pub(super) trait Revise: DeserializeOwned + JsonSchema + Send + 'static {
+    /// The tool's name.
+    const TOOL: &str;
+
     fn path(&self) -> &Path;
 
     /// The file's new content, and a few words on what was done.
@@ -68,29 +73,51 @@ struct Change {
     diffs: Vec<Diff>,
 }
 
-pub(super) async fn preview(args: impl Revise, call: &Call) -> Vec<Diff> {
-    let Ok(target) = Target::new(args.path(), call) else { return Vec::new() };
-    plan(args, &target, call).await.map(|change| change.diffs).unwrap_or_default()
+/// The tool whose arguments are `A`.
+pub(super) struct Changer<A> {
+    locks: Arc<Locks>,
+    arguments: PhantomData<fn(A)>,
 }
 
-pub(super) async fn apply(args: impl Revise, call: &Call, locks: &Locks) -> Result<Output, ToolError> {
-    let (target, name) = (Target::new(args.path(), call)?, args.path().display().to_string());
-    let _alone = locks.of(&target.real).lock_owned().await;
-    let Change { content, known, summary, diffs } = plan(args, &target, call).await?;
-    target.fs.write(&target.path, content).await?;
-
-    let mut text = format!("{name}: {summary}.");
-    // An editor may have formatted the file on saving it.
-    if let Some(known) = known
-        && let Ok(Some(saved)) = target.load().await
-        && let Some(saved) = Version::of(&saved)
-    {
-        call.ctx().local::<Seen>().note_whole(&target.real, saved);
-        if saved != known {
-            text += " It was reformatted on saving; read it before you edit it again.";
-        }
+impl<A> Changer<A> {
+    pub(super) fn new(locks: &Arc<Locks>) -> Self {
+        Self { locks: locks.clone(), arguments: PhantomData }
     }
-    Ok(Output { diffs, ..text.into() })
+}
+
+#[async_trait]
+impl<A: Revise> Tool for Changer<A> {
+    type Args = A;
+    const NAME: &'static str = A::TOOL;
+
+    fn intent(&self, args: &A) -> Intent {
+        Intent::new(Kind::Edit, format!("{} {}", A::TOOL, args.path().display())).path(args.path())
+    }
+
+    async fn preview(&self, args: A, call: &Call) -> Vec<Diff> {
+        let Ok(target) = Target::new(args.path(), call) else { return Vec::new() };
+        plan(args, &target, call).await.map(|change| change.diffs).unwrap_or_default()
+    }
+
+    async fn run(&self, args: A, call: &Call) -> Result<Output, ToolError> {
+        let (target, name) = (Target::new(args.path(), call)?, args.path().display().to_string());
+        let _alone = self.locks.of(&target.real).lock_owned().await;
+        let Change { content, known, summary, diffs } = plan(args, &target, call).await?;
+        target.fs.write(&target.path, content).await?;
+
+        let mut text = format!("{name}: {summary}.");
+        // An editor may have formatted the file on saving it.
+        if let Some(known) = known
+            && let Ok(Some(saved)) = target.load().await
+            && let Some(saved) = Version::of(&saved)
+        {
+            call.ctx().local::<Seen>().note_whole(&target.real, saved);
+            if saved != known {
+                text += " It was reformatted on saving; read it before you edit it again.";
+            }
+        }
+        Ok(Output { diffs, ..text.into() })
+    }
 }
 
 async fn plan(args: impl Revise, target: &Target, call: &Call) -> Result<Change, ToolError> {

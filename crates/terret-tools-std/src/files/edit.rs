@@ -1,11 +1,9 @@
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use terret_core::prelude::*;
 use terret_core::seam::REDACTED;
-use terret_core::tool::Diff;
 
-use super::change::{self, Current, Locks, Refusal, Revise};
+use super::change::{Current, Refusal, Revise};
 use super::closest::describe_closest;
 use super::splice::splice;
 
@@ -19,27 +17,9 @@ pub(super) struct Args {
     replace_all: Option<bool>,
 }
 
-pub(super) struct EditTool(pub(super) Arc<Locks>);
-
-#[async_trait]
-impl Tool for EditTool {
-    type Args = Args;
-    const NAME: &str = "Edit";
-
-    fn intent(&self, args: &Args) -> Intent {
-        Intent::new(Kind::Edit, format!("Edit {}", args.file_path.display())).path(&args.file_path)
-    }
-
-    async fn preview(&self, args: Args, call: &Call) -> Vec<Diff> {
-        change::preview(args, call).await
-    }
-
-    async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
-        change::apply(args, call, &self.0).await
-    }
-}
-
 impl Revise for Args {
+    const TOOL: &str = "Edit";
+
     fn path(&self) -> &Path {
         &self.file_path
     }

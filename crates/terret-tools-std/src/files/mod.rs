@@ -14,6 +14,8 @@ use std::sync::Arc;
 use terret_core::prelude::*;
 use terret_core::seam::Fs;
 
+use self::change::Changer;
+
 /// The UTF-8 byte order mark. The model is not shown it, and files keep it.
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
@@ -27,10 +29,10 @@ impl Plugin for Files {
     const NEEDS: &[Service] = &[Service::of::<dyn Fs>()];
 
     async fn mount(self, ctx: &Ctx) -> Result<(), BoxError> {
-        let locks = Arc::new(change::Locks::default());
+        let locks = Arc::default();
         ctx.tool(read::ReadTool);
-        ctx.tool(write::WriteTool(locks.clone()));
-        ctx.tool(edit::EditTool(locks));
+        ctx.tool(Changer::<write::Args>::new(&locks));
+        ctx.tool(Changer::<edit::Args>::new(&locks));
         Ok(())
     }
 }

@@ -1,13 +1,11 @@
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use bstr::ByteSlice;
 use terret_core::prelude::*;
 use terret_core::seam::REDACTED;
-use terret_core::tool::Diff;
 
 use super::BOM;
-use super::change::{self, Current, Locks, Refusal, Revise};
+use super::change::{Current, Refusal, Revise};
 
 /// Make a file and its folders, or replace a file that you have read. To change part of one, use Edit.
 #[derive(Deserialize, JsonSchema)]
@@ -16,27 +14,9 @@ pub(super) struct Args {
     content: String,
 }
 
-pub(super) struct WriteTool(pub(super) Arc<Locks>);
-
-#[async_trait]
-impl Tool for WriteTool {
-    type Args = Args;
-    const NAME: &str = "Write";
-
-    fn intent(&self, args: &Args) -> Intent {
-        Intent::new(Kind::Edit, format!("Write {}", args.file_path.display())).path(&args.file_path)
-    }
-
-    async fn preview(&self, args: Args, call: &Call) -> Vec<Diff> {
-        change::preview(args, call).await
-    }
-
-    async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
-        change::apply(args, call, &self.0).await
-    }
-}
-
 impl Revise for Args {
+    const TOOL: &str = "Write";
+
     fn path(&self) -> &Path {
         &self.file_path
     }
