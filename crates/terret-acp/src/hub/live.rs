@@ -1,0 +1,172 @@
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use terret_core::log::{Content, Event, Level, Seq, Stop};
+use terret_core::model::BaseUrlAllowed;
+use terret_core::seam::{Section, Server, ToolServers};
+use terret_core::session::{Session, TurnError};
+use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Rows;
+use super::briefing::FromTheEditor;
+use crate::bridge::Audience;
+use crate::rpc::Fault;
+
+/// How a turn ended, and the position of its last event.
+pub(crate) type Ending = (Result<Stop, TurnError>, Seq);
+
+/// An open session.
+pub(crate) struct Live {
+    pub(crate) session: Session,
+    pub(crate) rows: Rows,
+    pub(crate) audience: Arc<Audience>,
+    /// Fires once the session has closed.
+    pub(crate) closed: CancellationToken,
+    /// The token of the running turn.
+    turn: watch::Sender<Option<CancellationToken>>,
+    used: Mutex<Instant>,
+    /// The names of the editor's servers that have been dealt with.
+    servers: Mutex<HashSet<String>>,
+    place: Mutex<Option<OwnedSemaphorePermit>>,
+}
+
+impl Live {
+    pub(super) fn new(
+        session: Session,
+        rows: Rows,
+        place: OwnedSemaphorePermit,
+        absence: Duration,
+    ) -> Result<Self, Fault> {
+        if rows.grants.base_url {
+            session.ctx().provide(Arc::new(BaseUrlAllowed))?;
+        }
+        session.ctx().add::<dyn Section>(Arc::new(FromTheEditor));
+        Ok(Self {
+            audience: Audience::install(session.ctx(), absence)?,
+            closed: CancellationToken::new(),
+            turn: watch::Sender::default(),
+            used: Mutex::new(Instant::now()),
+            servers: Mutex::default(),
+            place: Mutex::new(Some(place)),
+            session,
+            rows,
+        })
+    }
+
+    pub(crate) fn touch(&self) {
+        *self.used.lock() = Instant::now();
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.turn.borrow().is_some()
+    }
+
+    pub(super) fn idle(&self) -> Duration {
+        if self.is_running() { Duration::ZERO } else { self.used.lock().elapsed() }
+    }
+
+    /// Whether it could close without anyone noticing. One that is yet to get its first viewer could not.
+    pub(super) fn is_spare(&self) -> bool {
+        !self.is_running() && self.audience.is_deserted()
+    }
+
+    /// Waits for a cancelled turn to end, as editors prompt again without waiting. Any other turn is a refusal.
+    pub(crate) async fn vacant(&self) -> Result<(), Fault> {
+        let mut turn = self.turn.subscribe();
+        let settled = turn.wait_for(|turn| turn.as_ref().is_none_or(|cancel| !cancel.is_cancelled())).await;
+        if settled.is_ok_and(|turn| turn.is_none()) { Ok(()) } else { Err(Fault::Running) }
+    }
+
+    /// Starts a turn, which goes on whatever becomes of the connection.
+    pub(crate) fn start(
+        self: &Arc<Self>,
+        turns: &TaskTracker,
+        prompt: Vec<Content>,
+        cancel: CancellationToken,
+    ) -> Result<JoinHandle<Ending>, Fault> {
+        if turns.is_closed() {
+            return Err(Fault::Draining);
+        }
+        if !self.turn.send_if_modified(|turn| turn.is_none() && turn.replace(cancel.clone()).is_none()) {
+            return Err(Fault::Running);
+        }
+        Ok(turns.spawn(self.clone().drive(prompt, cancel)))
+    }
+
+    async fn drive(self: Arc<Self>, mut prompt: Vec<Content>, cancel: CancellationToken) -> Ending {
+        loop {
+            let outcome = self.session.prompt(std::mem::take(&mut prompt), cancel.clone()).await;
+            let head = self.session.head();
+            self.touch();
+            // A correction may have come after the loop last looked, and it was promised a place in this turn.
+            let over = || !(matches!(outcome, Ok(Stop::EndTurn)) && self.has_unread_correction());
+            if self.turn.send_if_modified(|turn| over() && turn.take().is_some()) {
+                return (outcome, head);
+            }
+        }
+    }
+
+    fn has_unread_correction(&self) -> bool {
+        let inbox = self.session.take_inbox();
+        let unread = inbox.iter().any(|event| matches!(event, Event::User { .. }));
+        inbox.into_iter().for_each(|event| self.session.post(event));
+        unread
+    }
+
+    /// Adds the user's words to the running turn, or gives them back if there is none.
+    pub(crate) fn steer(&self, content: Vec<Content>) -> Result<(), Vec<Content>> {
+        // The turn cannot end while this is borrowed.
+        let turn = self.turn.borrow();
+        if turn.as_ref().is_none_or(CancellationToken::is_cancelled) {
+            return Err(content);
+        }
+        self.session.post(Event::User { content });
+        Ok(())
+    }
+
+    pub(crate) fn cancel(&self) {
+        if let Some(cancel) = &*self.turn.borrow() {
+            cancel.cancel();
+        }
+    }
+
+    /// Passes on the editor's MCP servers, each name once, and tells the user of any that is not started.
+    pub(crate) async fn connect(&self, servers: &[Server]) {
+        for server in servers.iter().filter(|server| self.servers.lock().insert(server.name.clone())) {
+            let attached = match self.session.ctx().find::<dyn ToolServers>() {
+                _ if !self.rows.grants.servers => {
+                    Err("a remote client may name one only if the `serve` row has `allow_mcp_servers: true`".into())
+                }
+                Some(service) => service.attach(&self.session, server.clone()).await,
+                None => Err("the profile has no `mcp` row".into()),
+            };
+            if let Err(cause) = attached {
+                self.warn(format!("The MCP server `{}` was not started: {cause}", server.name)).await;
+            }
+        }
+    }
+
+    pub(super) async fn warn(&self, text: String) {
+        // The log is closed to us while another process drives the session, which is no reason not to show it.
+        if let Err(error) = self.session.log(Event::notice(Level::Warning, text)).await {
+            tracing::warn!(%error, "a warning for the user could not be logged");
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        self.cancel();
+        if let Ok(sessions) = self.rows.sessions() {
+            sessions.close(self.session.id()).await;
+        }
+        // A connection may hold on to this until it next names the session.
+        self.session.rest();
+        self.place.lock().take();
+        self.closed.cancel();
+    }
+}
