@@ -1,5 +1,6 @@
 //! A session's title: the start of its first prompt at once, and then a model's.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,7 +66,7 @@ impl Wrap<Turn> for Titles {
         let (session, cancel) = (turn.session.clone(), turn.cancel.clone());
         let naming = session.ctx().local::<Naming>();
         if session.state(|state| state.title.is_none())
-            && let Some(excerpt) = excerpt(&session, &turn.prompt)
+            && let Some(excerpt) = excerpt(&session, &opening(&turn).await?)
         {
             session.log(Event::Title { title: text::headline(&excerpt, LONGEST) }).await?;
             *naming.excerpt.lock() = self.ask_model.then_some(excerpt);
@@ -84,6 +85,17 @@ impl Wrap<Turn> for Titles {
         }
         outcome
     }
+}
+
+/// What the user typed: the prompt, or the slash command that has taken its place.
+async fn opening(turn: &Turn) -> Result<Cow<'_, [Content]>, TurnError> {
+    if !turn.prompt.is_empty() {
+        return Ok(turn.prompt.as_slice().into());
+    }
+    Ok(match turn.session.records().await?.pop().map(|record| record.event) {
+        Some(Event::Command { line }) => vec![Content::text(line)].into(),
+        _ => Cow::default(),
+    })
 }
 
 /// Redacts before it cuts, as half a secret is no longer recognised.

@@ -22,7 +22,7 @@ pub(super) enum Mark {
     },
     /// It was undone. The `Rewound` follows.
     #[serde(rename = "undo.undone")]
-    Undone { turn: Seq },
+    Undone { turn: Seq, all: bool },
     /// The last turn to be undone is back.
     #[serde(rename = "undo.redone")]
     Redone { turn: Seq },
@@ -58,6 +58,14 @@ pub(super) struct PastTurn {
     pub(super) met: Vec<(String, i64)>,
 }
 
+/// A turn that can be brought back.
+pub(super) struct Undone {
+    pub(super) start: Seq,
+    pub(super) all: bool,
+    /// The last position at which the model still saw it.
+    pub(super) at: Seq,
+}
+
 impl History {
     /// The turns that the model still sees, oldest first. One that only ran a slash command does not count.
     pub(super) fn turns_in_view(&self) -> Vec<Seq> {
@@ -72,12 +80,12 @@ impl History {
         turns
     }
 
-    /// The turn that a redo would bring back, and the position to rewind to for that. A new turn ends the chance.
-    pub(super) fn last_undone(&self) -> Option<(Seq, Seq)> {
+    /// The turn that a redo would bring back. A new turn ends the chance.
+    pub(super) fn last_undone(&self) -> Option<Undone> {
         let mut undone = Vec::new();
         for record in &self.0 {
             match Mark::of(record) {
-                Some(Mark::Undone { turn }) => undone.push((turn, record.seq)),
+                Some(Mark::Undone { turn, all }) => undone.push(Undone { start: turn, all, at: record.seq }),
                 Some(Mark::Redone { .. }) => drop(undone.pop()),
                 _ if reaches_the_model(record) => undone.clear(),
                 _ => {}

@@ -1,12 +1,13 @@
 //! Undo: a snapshot as a turn starts, another as it ends, and commands that move between the two.
 //!
 //! This file takes the snapshots. [`history`] finds them in the log again, [`blame`] tells the turn's changes from
-//! other people's, and [`restore`] puts files back.
+//! other people's, [`journey`] decides which files move, and [`restore`] moves them.
 
 mod blame;
 mod commands;
 mod diff;
 mod history;
+mod journey;
 mod report;
 mod restore;
 mod snapshot;

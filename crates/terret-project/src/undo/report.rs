@@ -1,6 +1,6 @@
 //! What `/undo` and `/redo` tell the user.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -16,21 +16,24 @@ pub(super) enum Fate {
     Removed,
     ChangedSince,
     NotTheTurns,
-    Omitted(Omission),
-    Uncovered,
+    Omitted(Option<Omission>),
     Failed(String),
 }
 
 #[derive(Default)]
 pub(super) struct Report {
     fates: BTreeMap<PathBuf, Fate>,
-    pub(super) notes: Vec<String>,
+    notes: BTreeSet<String>,
 }
 
 impl Report {
     /// A later fate replaces an earlier one.
     pub(super) fn add(&mut self, path: PathBuf, fate: Fate) {
         self.fates.insert(path, fate);
+    }
+
+    pub(super) fn note(&mut self, note: &str) {
+        self.notes.insert(note.into());
     }
 
     pub(super) fn markdown(&self, opening: &str, cwd: &Path) -> String {
@@ -42,9 +45,8 @@ impl Report {
                 Fate::ChangedSince => ((2, "Left alone, because they have changed since", MOST_LEFT), None),
                 Fate::NotTheTurns => ((3, "Left alone, because someone else may have changed them", MOST_LEFT), None),
                 Fate::Omitted(why) => {
-                    ((4, "Left alone, because no snapshot holds them", MOST_LEFT), Some(why.to_string()))
+                    ((4, "Left alone, because no snapshot holds them", MOST_LEFT), why.map(|why| why.to_string()))
                 }
-                Fate::Uncovered => ((4, "Left alone, because no snapshot holds them", MOST_LEFT), None),
                 Fate::Failed(error) => ((5, "Could not be put back", MOST_LEFT), Some(error.clone())),
             };
             let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();

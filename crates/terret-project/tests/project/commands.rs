@@ -52,3 +52,10 @@ async fn init_and_review_prompt_the_model() {
     chat(&harness, "/review the last tag").await;
     assert!(told(&harness).starts_with("Write an AGENTS.md") && told(&harness).ends_with("\n\nthe last tag"));
 }
+
+#[tokio::test]
+async fn a_session_that_opens_with_a_command_is_named_after_it() {
+    let harness = with("Commands", json!({})).row("Terret::Titles", json!({ "ask_model": false })).boot().await;
+    chat(&harness, "/review main").await;
+    assert_eq!(harness.session.state(|state| state.title.clone()).unwrap(), "/review main");
+}

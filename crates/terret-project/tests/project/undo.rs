@@ -106,9 +106,15 @@ async fn an_edit_by_the_user_during_the_turn_is_named_and_kept() {
     harness.model.call("Edit", json!({ "file_path": "c", "old_string": "mine", "new_string": "mine, ours" }));
     chat(&harness, "go").await;
     let report = slash(&harness.session, "/undo").await;
-    assert!(report.ends_with("may have changed them:\n- `b`\n- `c`"), "{report}");
+    assert!(report.contains("may have changed them:\n- `b`\n- `c`\n\n"), "{report}");
     assert_eq!(both(&harness), ["a0", "mine"]);
     assert_eq!(read(&harness, "c").unwrap(), "mine, ours");
+
+    slash(&harness.session, "/redo").await;
+    slash(&harness.session, "/undo all").await;
+    assert_eq!((both(&harness), read(&harness, "c")), (["a0", "b0"].map(String::from), None));
+    slash(&harness.session, "/redo").await;
+    assert_eq!(both(&harness), ["a1", "mine"]);
 }
 
 #[tokio::test]
@@ -173,7 +179,7 @@ async fn after_a_crash_only_what_is_surely_the_turns_is_taken_back() {
     }
     harness.write("mine", "written after the crash");
     sleep(MOMENT).await;
-    assert!(slash(&harness.session, "/undo").await.ends_with("may have changed them:\n- `mine`"));
+    assert!(slash(&harness.session, "/undo").await.contains("may have changed them:\n- `mine`\n\n"));
     assert_eq!(both(&harness), ["a0", "b0"]);
     slash(&harness.session, "/redo").await;
     assert_eq!(both(&harness), ["a1", "gone"]);

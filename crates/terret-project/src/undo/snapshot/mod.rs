@@ -100,8 +100,13 @@ impl Vault {
         Ok(snapshots)
     }
 
-    /// This blocks.
-    pub(super) fn compare(&self, old: &Snapshot, new: &Snapshot) -> Result<Comparison, SnapshotError> {
+    /// Compares each folder that both have. This blocks.
+    pub(super) fn compare(&self, old: &[Snapshot], new: &[Snapshot]) -> Result<Vec<Comparison>, SnapshotError> {
+        let pairs = old.iter().filter_map(|old| Some((old, new.iter().find(|new| new.folder == old.folder)?)));
+        pairs.map(|(old, new)| self.compare_one(old, new)).collect()
+    }
+
+    fn compare_one(&self, old: &Snapshot, new: &Snapshot) -> Result<Comparison, SnapshotError> {
         let (old_pack, new_pack) = (self.pack(old)?, self.pack(new)?);
         let changes = tree::compare((&old_pack, old.root), (&new_pack, new.root));
         let changes = changes.map_err(|error| SnapshotError::io(&old.folder, error))?;
@@ -155,8 +160,9 @@ impl Vault {
 
     fn scan(&self, folder: &Path, stop: &CancellationToken) -> io::Result<Snapshot> {
         let mut writer = self.shelf(folder).begin(&self.config, stop)?;
-        let (root, over_cap) = scan::scan(self, folder, &mut writer, stop)?;
-        let pack = writer.finish(root, stop.is_cancelled())?;
+        let written = scan::scan(self, folder, &mut writer, stop)
+            .and_then(|(root, over_cap)| Ok((writer.finish(root, stop.is_cancelled())?, root, over_cap)));
+        let (pack, root, over_cap) = written.inspect_err(|_| writer.abandon())?;
         if stop.is_cancelled() {
             return Err(io::ErrorKind::Interrupted.into());
         }

@@ -97,7 +97,7 @@ impl Shelf {
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(self.pack_path(id))?;
         let (end, pack) = (file.metadata()?.len(), Pack(file.try_clone()?));
         let out = BufWriter::with_capacity(64 << 10, file);
-        Ok(Writer { lock, id, out, end, pack, previous, live: 0 })
+        Ok(Writer { lock, id, out, start: end, end, pack, previous, live: 0 })
     }
 
     fn pack_path(&self, id: u64) -> PathBuf {
@@ -139,6 +139,7 @@ pub(super) struct Writer {
     lock: File,
     id: u64,
     out: BufWriter<File>,
+    start: u64,
     end: u64,
     pub(super) pack: Pack,
     previous: Option<Head>,
@@ -169,7 +170,7 @@ impl Writer {
 
     /// Makes `root` the newest snapshot, and gives the id of its pack. A scan that stopped early has not counted all
     /// that is live.
-    pub(super) fn finish(mut self, root: Object, stopped: bool) -> io::Result<u64> {
+    pub(super) fn finish(&mut self, root: Object, stopped: bool) -> io::Result<u64> {
         if let Some(previous) = self.previous.filter(|_| stopped) {
             self.live = self.live.max(previous.live);
         }
@@ -177,5 +178,10 @@ impl Writer {
         let head = postcard::to_allocvec(&Head { pack: self.id, root, live: self.live }).map_err(io::Error::other)?;
         self.lock.write_all_at(&head, 0)?;
         Ok(self.id)
+    }
+
+    /// Gives back the space that a failed snapshot took. If the disk is full, the log needs it more.
+    pub(super) fn abandon(self) {
+        let _ = self.out.into_parts().0.set_len(self.start);
     }
 }
