@@ -65,8 +65,7 @@ impl Rule {
 
     /// Whether it could be about a tool whose name begins so.
     pub(super) fn might_name(&self, prefix: &str) -> bool {
-        let fixed = self.tool.text.split(SPECIAL).next().unwrap_or_default();
-        fixed.starts_with(prefix) || self.tool.glob.is_some() && prefix.starts_with(fixed)
+        might_begin(&self.tool.text, prefix)
     }
 
     /// Whether it is about every call of every tool whose name begins so.
@@ -97,6 +96,14 @@ pub(super) fn allow<'a>(rules: impl IntoIterator<Item = &'a Rule>, call: &Call, 
         arguments.iter().any(|argument| (argument.glob.is_none() || !subject.opaque) && argument.matches(spelling))
     };
     !arguments.is_empty() && !subject.parts.is_empty() && subject.parts.iter().all(|part| part.iter().any(allowed))
+}
+
+fn might_begin(glob: &str, prefix: &str) -> bool {
+    let (fixed, rest) = glob.split_at(glob.find(SPECIAL).unwrap_or(glob.len()));
+    match rest.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
+        Some((choices, rest)) => choices.split(',').any(|choice| might_begin(&[fixed, choice, rest].concat(), prefix)),
+        None => fixed.starts_with(prefix) || !rest.is_empty() && prefix.starts_with(fixed),
+    }
 }
 
 const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];

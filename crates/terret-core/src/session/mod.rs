@@ -60,9 +60,10 @@ impl Session {
         &self.0.info.cwd
     }
 
-    /// Makes a path that the model gave absolute. This checks nothing: [`Fs`](crate::seam::Fs) does.
+    /// Makes a path that the model gave absolute, `~` included. This checks nothing: [`Fs`](crate::seam::Fs) does.
     pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.cwd().join(path).components().collect()
+        let path = path.as_ref();
+        self.ctx().host().expand(if path.starts_with("~") { path.into() } else { self.cwd().join(path) })
     }
 
     /// The session's scope: all that the rows registered, and what was added for this session or its parents.

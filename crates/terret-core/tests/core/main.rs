@@ -1,0 +1,8 @@
+//! The kernel, the log and the pipeline, with no other crate's rows.
+
+#![allow(clippy::unwrap_used)]
+
+mod kernel;
+mod log;
+mod net;
+mod pipeline;
