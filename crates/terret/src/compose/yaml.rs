@@ -1,0 +1,77 @@
+//! The only module that knows the YAML library. All else works on JSON values.
+//!
+//! A tagged value becomes a map of one entry, so `!env KEY` is `{"!env": "KEY"}`.
+
+use serde_json::{Map, Value, json};
+use serde_yaml::Value as Yaml;
+use serde_yaml::value::{self, TaggedValue};
+
+use super::Fault;
+
+/// A value that stands for another.
+#[derive(Clone, Copy)]
+pub(super) enum Tag<'a> {
+    Env(&'a str),
+    Setting(&'a str),
+}
+
+impl<'a> Tag<'a> {
+    pub(super) fn of(value: &'a Value) -> Option<Self> {
+        match value.as_object().filter(|map| map.len() == 1)?.iter().next()? {
+            (tag, Value::String(name)) if tag == "!env" => Some(Self::Env(name)),
+            (tag, Value::String(path)) if tag == "!setting" => Some(Self::Setting(path)),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn parse(text: &str) -> Result<Value, Fault> {
+    let syntax = |error: serde_yaml::Error| Fault::Syntax(error.to_string());
+    let mut yaml: Yaml = serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(syntax)?;
+    yaml.apply_merge().map_err(syntax)?;
+    to_json(yaml)
+}
+
+pub(super) fn emit(value: &Value) -> String {
+    serde_yaml::to_string(&to_yaml(value)).expect("every JSON value can be written as YAML")
+}
+
+fn to_json(yaml: Yaml) -> Result<Value, Fault> {
+    Ok(match yaml {
+        Yaml::Null => Value::Null,
+        Yaml::Bool(flag) => flag.into(),
+        Yaml::Number(number) if !number.is_finite() => return Err(Fault::Syntax(format!("{number} is not finite"))),
+        Yaml::Number(number) => json!(number),
+        Yaml::String(text) => text.into(),
+        Yaml::Sequence(items) => items.into_iter().map(to_json).collect::<Result<_, _>>()?,
+        Yaml::Mapping(entries) => {
+            let entries = entries.into_iter().map(|(key, value)| Ok((to_key(key)?, to_json(value)?)));
+            entries.collect::<Result<Map<_, _>, Fault>>()?.into()
+        }
+        Yaml::Tagged(tagged) => match (tagged.tag.to_string(), tagged.value) {
+            (tag, _) if tag != "!env" && tag != "!setting" => return Err(Fault::UnknownTag(tag)),
+            (tag, Yaml::String(name)) if !name.is_empty() => json!({ tag: name }),
+            (tag, _) => return Err(Fault::Syntax(format!("`{tag}` must be followed by one name"))),
+        },
+    })
+}
+
+fn to_key(yaml: Yaml) -> Result<String, Fault> {
+    match to_json(yaml)? {
+        Value::String(text) => Ok(text),
+        plain @ (Value::Bool(_) | Value::Number(_)) => Ok(plain.to_string()),
+        _ => Err(Fault::Syntax("a key must be plain text".into())),
+    }
+}
+
+fn to_yaml(value: &Value) -> Yaml {
+    let tagged =
+        |tag, name: &str| Yaml::Tagged(Box::new(TaggedValue { tag: value::Tag::new(tag), value: name.into() }));
+    match (Tag::of(value), value) {
+        (Some(Tag::Env(name)), _) => tagged("env", name),
+        (Some(Tag::Setting(path)), _) => tagged("setting", path),
+        (None, Value::Array(items)) => items.iter().map(to_yaml).collect(),
+        (None, Value::Object(map)) => Yaml::Mapping(map.iter().map(|(k, v)| (k.as_str().into(), to_yaml(v))).collect()),
+        (None, plain) => serde_yaml::to_value(plain).unwrap_or_default(),
+    }
+}

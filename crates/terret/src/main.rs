@@ -1,0 +1,5 @@
+//! The stock `trt`.
+
+fn main() -> std::process::ExitCode {
+    terret::main()
+}
