@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::{Parser, Subcommand, ValueHint};
 use terret_core::kernel::Host;
 
-use super::{init, models, new, run, sessions};
+use super::{init, manual, models, new, run, sessions};
 use crate::Options;
 
 /// A harness for AI coding agents in which everything is a plugin.
@@ -67,6 +67,11 @@ pub(super) enum Command {
     Models(models::Command),
     /// Write a crate with one tool, its bundle, a test, and a `trt` that links it
     New(new::Args),
+    /// Print the JSON Schema of profile.yml or patch.yml, with this binary's plugins
+    Schema {
+        /// Which file
+        file: manual::File,
+    },
     /// Print a shell's completion script
     #[command(hide = true)]
     Completions {

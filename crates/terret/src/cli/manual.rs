@@ -6,6 +6,21 @@ use clap_mangen::Man;
 
 use super::args::Cli;
 use super::{Failure, terminal};
+use crate::compose::schema;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum File {
+    Profile,
+    Patch,
+}
+
+pub(super) fn schema(file: File) -> Result<(), Failure> {
+    let schema = match file {
+        File::Profile => schema::of_profile()?,
+        File::Patch => schema::of_patch()?,
+    };
+    Ok(terminal::print(format!("{schema:#}\n"))?)
+}
 
 pub(super) fn completions(shell: Shell) -> Result<(), Failure> {
     let mut script = Vec::new();

@@ -94,6 +94,7 @@ async fn dispatch(Cli { command, choice }: Cli, host: &Arc<Host>) -> Result<(), 
         Command::Sessions(command) => booted(&compose("default")?, async |ctx| sessions::run(command, ctx).await).await,
         Command::Models(command) => booted(&compose("default")?, async |ctx| models::run(command, ctx).await).await,
         Command::New(args) => new::run(&args, host),
+        Command::Schema { file } => manual::schema(file),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man => manual::man_page(),
     }

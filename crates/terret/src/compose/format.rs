@@ -10,7 +10,7 @@ use super::{Error, Fault, yaml};
 
 /// A Terret profile: which bundles it stacks, and its settings. Changes to rows go in patch.yml, beside it.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct ProfileFile {
+pub(super) struct ProfileFile {
     /// The bundles, in order. The default is `[terret]`, the base bundle.
     pub(super) bundles: Option<Vec<String>>,
     /// Crates that must be linked into the binary, such as `terret/acp`.
@@ -21,7 +21,7 @@ pub(crate) struct ProfileFile {
 
 /// Changes to the rows and settings of a Terret profile.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct PatchFile {
+pub(super) struct PatchFile {
     /// The changes to rows, which are applied in order.
     #[schemars(with = "Option<Vec<RowPatch>>")]
     pub(super) rows: Option<Vec<Value>>,

@@ -33,7 +33,7 @@ impl Layer {
         Ok(Self { rows: parse_rows(origin, rows)?, ..Self::of_settings(origin, settings) })
     }
 
-    fn of_bundle(bundle: &Bundle) -> Result<Self, Error> {
+    pub(super) fn of_bundle(bundle: &Bundle) -> Result<Self, Error> {
         let origin = format!("bundle {}", bundle.name);
         let BundleFile { name, requires, rows, settings } = parse_file(&origin, bundle.yaml)?;
         if name.is_some_and(|name| name != bundle.name) {

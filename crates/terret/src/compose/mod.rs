@@ -13,6 +13,7 @@ mod overrides;
 mod reload;
 mod resolve;
 mod rows;
+pub(crate) mod schema;
 mod secrets;
 mod settings;
 mod yaml;
