@@ -105,7 +105,9 @@ fn load(path: &Path) -> Result<Stored, StoreError> {
 /// The rename makes an append all or nothing.
 fn save(path: &Path, stored: &Stored) -> Result<(), StoreError> {
     let draft = path.with_extension("draft");
-    fs::write(&draft, serde_json::to_vec(stored).map_err(failed)?).and_then(|()| fs::rename(draft, path)).map_err(failed)
+    fs::write(&draft, serde_json::to_vec(stored).map_err(failed)?)
+        .and_then(|()| fs::rename(draft, path))
+        .map_err(failed)
 }
 
 fn failed(error: impl Into<io::Error>) -> StoreError {

@@ -41,7 +41,11 @@ pub(super) enum Command {
     /// Do one task: the answer goes to stdout, and progress to stderr
     Run(run::Args),
     /// Serve an editor over ACP, on stdin and stdout
-    Acp,
+    Acp {
+        /// Do what `trt login` does; an editor adds this to the command that it was given
+        #[arg(long, hide = true)]
+        login: bool,
+    },
     /// Serve ACP over WebSocket, at /acp; the default profile is `headless`
     #[cfg(feature = "serve")]
     Serve {
@@ -81,6 +85,17 @@ pub(super) enum Command {
     /// Print the man page
     #[command(hide = true)]
     Man,
+}
+
+impl Cli {
+    pub(super) fn of_process() -> Self {
+        match Self::parse() {
+            Self { command: Command::Acp { login: true }, choice } => {
+                Self { choice, ..Self::parse_from(["trt", "login"]) }
+            }
+            cli => cli,
+        }
+    }
 }
 
 impl Choice {

@@ -18,7 +18,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use args::{Cli, Command};
-use clap::Parser;
 use terret_core::Ctx;
 use terret_core::kernel::{BoxError, Host};
 use tokio::runtime::Builder;
@@ -49,7 +48,7 @@ impl<E: Into<BoxError>> From<E> for Failure {
 
 /// Runs `trt` on the process's arguments, with every plugin that is linked into this binary.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::of_process();
     let host = match Host::from_process() {
         Ok(host) => Arc::new(host),
         Err(error) => {
@@ -84,7 +83,7 @@ async fn dispatch(Cli { command, choice }: Cli, host: &Arc<Host>) -> Result<(), 
     let compose = |usual_profile| Composition::load(choice.options(usual_profile, host));
     match command {
         Command::Run(args) => run::run(args, compose("default")?, choice.model.is_some()).await,
-        Command::Acp => serve::stdio(compose("default")?).await,
+        Command::Acp { .. } => serve::stdio(compose("default")?).await,
         #[cfg(feature = "serve")]
         Command::Serve { listen } => serve::websocket(compose("headless")?, listen).await,
         Command::Init { editor } => init::run(editor, &choice, host),

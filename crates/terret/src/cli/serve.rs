@@ -39,5 +39,8 @@ async fn until_stopped<Serving: Future<Output = Result<(), ServeError>> + Send +
     // A task is woken directly, whereas the runtime's main future costs a poll of the I/O driver each time.
     let served = tokio::spawn(serve(profile.clone(), signals.stop)).await;
     profile.shutdown().await;
-    Ok(served??)
+    served?.map_err(|error| match error {
+        ServeError::Profile(_) | ServeError::NoRow | ServeError::NoToken => Failure::Usage(error.to_string()),
+        error => error.into(),
+    })
 }

@@ -48,7 +48,10 @@ fn each_layer_wins_over_the_one_before() {
     assert_eq!(main(&world, &[])["main"], "ollama/org/variable");
     world.write("flag.yml", setting("vllm/file"));
     assert_eq!(main(&world, &["--patch", "flag.yml"])["main"], "vllm/file");
-    assert_eq!(main(&world, &["--model", "flag", "--patch", "flag.yml"]), yaml("{main: vllm/flag, titler: ollama/small}"));
+    assert_eq!(
+        main(&world, &["--model", "flag", "--patch", "flag.yml"]),
+        yaml("{main: vllm/flag, titler: ollama/small}")
+    );
 }
 
 #[test]

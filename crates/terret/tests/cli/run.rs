@@ -82,7 +82,9 @@ fn the_model_flag_wins_over_a_sessions_own_choice() {
     let world = world();
     let editor = world.editor(&[], json!({}));
     let session = editor.new_session();
-    editor.call("session/set_config_option", json!({ "sessionId": session, "configId": "model", "value": "own" })).unwrap();
+    editor
+        .call("session/set_config_option", json!({ "sessionId": session, "configId": "model", "value": "own" }))
+        .unwrap();
     editor.close();
 
     exits(0, &world, &["run", "--resume", &session, "go"]);

@@ -51,7 +51,8 @@ fn an_error_does_not_repeat_one() {
 fn one_that_the_profile_holds_is_kept_from_the_model() {
     let mut world = world();
     world.env.insert("GATE".into(), "hush-from-a-variable".into());
-    let gateway = "{base_url: 'http://127.0.0.1:9/v1', headers: {X-Gate: !env GATE, Authorization: Bearer hush-literal}}";
+    let gateway =
+        "{base_url: 'http://127.0.0.1:9/v1', headers: {X-Gate: !env GATE, Authorization: Bearer hush-literal}}";
     at_home(&world, "patch.yml", format!("settings: {{providers: {{gateway: {gateway}}}}}"));
     world.write("notes.txt", "one: hush-from-a-variable\ntwo: hush-literal\n");
     world.model.say(Reply::call("Read", json!({ "file_path": "notes.txt" })));

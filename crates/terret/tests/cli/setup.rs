@@ -28,7 +28,9 @@ fn init_grants_the_folder_as_text_and_overwrites_nothing() {
     let world = world();
     let odd = world.outside.join("a: [b], #c \"d\"");
     fs::create_dir(&odd).unwrap();
-    assert!(exits(0, &world, &["init", "neovim", "--workspace", odd.to_str().unwrap()]).stdout.contains("acp_providers"));
+    assert!(
+        exits(0, &world, &["init", "neovim", "--workspace", odd.to_str().unwrap()]).stdout.contains("acp_providers")
+    );
     assert_eq!(Dump::of(&world, &["--profile", "neovim"]).0["settings"]["workspace"][0].as_str(), odd.to_str());
 
     let own = at_home(&world, "profiles/neovim/profile.yml", "# mine\n");

@@ -34,7 +34,8 @@ fn the_schemas_are_fresh() {
 
 #[tokio::test]
 async fn the_reference_is_fresh() {
-    let head = "# Reference\n\nEvery row, tool and event. This page is generated from the code: change the doc comments.";
+    let head =
+        "# Reference\n\nEvery row, tool and event. This page is generated from the code: change the doc comments.";
     is_fresh("docs/reference.md", &format!("{head}\n{}{}{}", rows(), tools().await, events()));
 }
 
