@@ -17,8 +17,15 @@ pub(super) fn start(host: &Arc<Host>) -> Result<impl Sized + use<>, Failure> {
     })?;
     let writer = Stderr(host.clone());
     let lines = tracing_subscriber::fmt::layer().with_writer(move || writer.clone()).with_filter(filter);
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines));
-    Ok(())
+    let subscriber = tracing_subscriber::registry().with(lines);
+    #[cfg(not(feature = "otlp"))]
+    let export = ();
+    #[cfg(feature = "otlp")]
+    let export = super::otlp::Export::start(host)?;
+    #[cfg(feature = "otlp")]
+    let subscriber = subscriber.with(export.as_ref().map(super::otlp::Export::layer));
+    let _ = tracing::subscriber::set_global_default(subscriber);
+    Ok(export)
 }
 
 /// The text without any secret that the host knows of.

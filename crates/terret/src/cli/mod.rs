@@ -7,6 +7,8 @@ mod logging;
 mod manual;
 mod models;
 mod new;
+#[cfg(feature = "otlp")]
+mod otlp;
 mod run;
 mod serve;
 mod sessions;

@@ -3,6 +3,8 @@
 
 mod layers;
 mod mistakes;
+#[cfg(feature = "otlp")]
+mod otlp;
 mod reload;
 mod run;
 mod secrets;
