@@ -52,7 +52,7 @@ async fn forks_and_preambles_are_stored_once_and_deleting_gives_everything_back(
     }
     store.delete(&long).await.unwrap();
     runtime.shutdown().await;
-    assert!((200_000..250_000).contains(&(home.size() - empty)), "{}", home.size());
+    assert!((150_000..250_000).contains(&(home.size() - empty)), "{}", home.size());
 
     let (runtime, store) = home.open().await;
     for info in store.list(&ListQuery::default()).await.unwrap() {

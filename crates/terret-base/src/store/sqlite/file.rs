@@ -28,9 +28,7 @@ impl DatabaseFile {
     pub(super) fn open(&self) -> Result<Connection> {
         self.create()?;
         let (mut db, has_tables) = self.connect()?;
-        if std::fs::metadata(&self.path)?.permissions().mode() & 0o077 != 0 {
-            std::fs::set_permissions(&self.path, Permissions::from_mode(PRIVATE))?;
-        }
+        self.make_private()?;
         if !has_tables {
             // The file then shrinks whenever something is deleted.
             db.execute_batch("PRAGMA auto_vacuum = FULL")?;
@@ -82,6 +80,18 @@ impl DatabaseFile {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
             _ => Ok(()),
         }
+    }
+
+    /// A file that was copied here may be open to others, and then so are the journals just made for it.
+    fn make_private(&self) -> io::Result<()> {
+        if self.path.metadata()?.permissions().mode() & 0o077 != 0 {
+            for path in [self.companion("-wal")?, self.companion("-shm")?, self.path.clone()] {
+                if path.exists() {
+                    std::fs::set_permissions(path, Permissions::from_mode(PRIVATE))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn connect(&self) -> Result<(Connection, bool)> {
