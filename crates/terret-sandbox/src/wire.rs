@@ -23,13 +23,64 @@ const MOST_FDS: usize = 4;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Launch {
     /// Start an init, whose control socket this request's socket becomes.
+    ///
+    /// The reply says whether Landlock is in force. It carries the proxy's listener, then the user and mount
+    /// namespaces, as far as each was asked for.
     Init(Setup),
+    /// Add mounts to a running sandbox, whose user and mount namespaces come with the request.
+    Cover(Vec<Bind>),
 }
 
 /// How an init is to run its processes.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Setup {
     pub env: Vec<(OsString, OsString)>,
+    /// Whether to listen on loopback for the proxy.
+    pub proxy: bool,
+    /// A folder to remove at the end.
+    pub scratch: Option<PathBuf>,
+    pub jail: Option<Jail>,
+}
+
+/// How Linux is to confine an init, and so all that it starts.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Jail {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub offline: bool,
+    /// The file system of new namespaces. Without them, a broker checks the calls that Landlock cannot.
+    pub view: Option<View>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct View {
+    /// Each path, parents first, and what is there.
+    pub mounts: Vec<(PathBuf, Source)>,
+    /// Mounts from one place inside the view to another, made last.
+    pub covers: Vec<Bind>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Source {
+    Host {
+        path: PathBuf,
+        writable: bool,
+    },
+    /// An empty folder in memory.
+    Scratch,
+    /// A host folder whose changes go to the folder `layer` instead.
+    Layered {
+        path: PathBuf,
+        layer: PathBuf,
+    },
+    Link(PathBuf),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Bind {
+    pub from: PathBuf,
+    pub to: PathBuf,
+    pub writable: bool,
 }
 
 /// A request to an init.
@@ -38,6 +89,10 @@ pub(crate) enum Order {
     /// Start a process. The reply carries its three pipes, or its terminal. After that the init reads signal numbers,
     /// one a byte, and writes the wait status.
     Spawn(Program),
+    /// Have the broker refuse these paths.
+    Hide(Vec<PathBuf>),
+    /// When did the broker last see a file being changed?
+    LastWrite,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +109,9 @@ pub(crate) struct Program {
 pub(crate) enum Fault {
     #[error("{0}")]
     Failed(String),
+    /// The system does not give this user namespaces that work.
+    #[error("{0}")]
+    Refused(String),
     #[error("its helper process has gone ({0})")]
     Gone(String),
 }

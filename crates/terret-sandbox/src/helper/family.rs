@@ -61,10 +61,12 @@ pub(super) fn children(parent: Pid) -> Vec<Pid> {
 }
 
 /// Signals each descendant of this process that `chosen` picks, with those that appear meanwhile if it is a kill.
-pub(super) fn signal_all(signal: Signal, chosen: impl Fn(Pid) -> bool) {
+/// The `spared` children are passed over, with all of theirs.
+pub(super) fn signal_all(signal: Signal, spared: &[Pid], chosen: impl Fn(Pid) -> bool) {
     let mut signalled = HashSet::new();
     loop {
         let (before, mut pending) = (signalled.len(), children(getpid()));
+        pending.retain(|child| !spared.contains(child));
         while let Some(pid) = pending.pop() {
             pending.extend(children(pid));
             if chosen(pid) && signalled.insert(pid) {
@@ -79,7 +81,7 @@ pub(super) fn signal_all(signal: Signal, chosen: impl Fn(Pid) -> bool) {
 
 /// Kills every descendant, and waits until they are gone. One that is out of reach, as after `sudo`, is left.
 pub(super) fn end_all() {
-    signal_all(Signal::KILL, |_| true);
+    signal_all(Signal::KILL, &[], |_| true);
     while children(getpid()).into_iter().filter(|child| kill_process(*child, Signal::KILL).is_ok()).count() > 0 {
         let _ = wait(WaitOptions::empty());
     }

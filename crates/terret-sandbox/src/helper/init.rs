@@ -5,7 +5,10 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -13,7 +16,7 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use super::family::{self, Mark, Reaper};
-use crate::wire::{self, Fault, Incoming, Order, Program};
+use crate::wire::{self, Fault, Incoming, Order, Program, Setup};
 
 /// A process that Terret holds a handle to.
 struct Child {
@@ -24,13 +27,49 @@ struct Child {
     signalled: bool,
 }
 
-pub(super) fn run(control: &UnixStream, env: &[(OsString, OsString)]) -> io::Result<()> {
-    let outcome = serve(control, env);
-    family::end_all();
-    outcome
+/// What confines a session's processes, as far as the init has to know.
+pub(super) trait Confinement {
+    /// See [`Order::Hide`].
+    fn hide(&self, _paths: Vec<PathBuf>) {}
+
+    /// See [`Order::LastWrite`].
+    fn last_write(&self) -> Option<SystemTime> {
+        None
+    }
 }
 
-fn serve(control: &UnixStream, env: &[(OsString, OsString)]) -> io::Result<()> {
+impl Confinement for () {}
+
+/// An init that is ready to serve.
+pub(super) struct Ready {
+    pub confinement: Arc<dyn Confinement>,
+    pub landlock: bool,
+    pub fds: Vec<OwnedFd>,
+}
+
+impl Ready {
+    pub(super) fn unconfined(setup: &Setup) -> Result<Self, Fault> {
+        let listener = setup.proxy.then(super::proxy_listener).transpose().map_err(Fault::of("the proxy's port"))?;
+        Ok(Self { confinement: Arc::new(()), landlock: false, fds: listener.map(OwnedFd::from).into_iter().collect() })
+    }
+}
+
+/// Answers the request that made this process, and serves until the end.
+pub(super) fn run(control: UnixStream, setup: &Setup, ready: Result<Ready, Fault>) {
+    match ready {
+        Ok(Ready { confinement, landlock, fds }) => {
+            wire::reply(&control, Ok((landlock, fds)));
+            let _closed = serve(&control, &setup.env, &*confinement);
+            family::end_all();
+        }
+        Err(fault) => wire::reply::<bool>(&control, Err(fault)),
+    }
+    if let Some(scratch) = &setup.scratch {
+        let _ = std::fs::remove_dir_all(scratch);
+    }
+}
+
+fn serve(control: &UnixStream, env: &[(OsString, OsString)], confinement: &dyn Confinement) -> io::Result<()> {
     let reaper = Reaper::new()?;
     let (mut children, mut mark) = (Vec::<Child>::new(), Mark(1 << 30));
     loop {
@@ -48,6 +87,8 @@ fn serve(control: &UnixStream, env: &[(OsString, OsString)]) -> io::Result<()> {
         }
         let Some(Incoming { request, line, .. }) = wire::accept(control)? else { continue };
         match request {
+            Order::Hide(paths) => wire::reply(&line, Ok((confinement.hide(paths), Vec::new()))),
+            Order::LastWrite => wire::reply(&line, Ok((confinement.last_write(), Vec::new()))),
             Order::Spawn(program) => {
                 mark.0 += 1;
                 match spawn(&program, env, mark) {
@@ -81,7 +122,7 @@ impl Child {
             let _ = kill_process_group(self.pid, signal);
         }
         let missed = |pid| signal == Signal::KILL || !by_group || rustix::process::getpgid(Some(pid)) != Ok(self.pid);
-        family::signal_all(signal, |pid| self.mark.is_on(pid) && missed(pid));
+        family::signal_all(signal, &[], |pid| self.mark.is_on(pid) && missed(pid));
     }
 }
 

@@ -6,13 +6,19 @@
 mod family;
 mod init;
 mod launcher;
+#[cfg(target_os = "linux")]
+mod linux;
 
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::net::UnixStream;
 
 /// The variable that turns a start of this executable into a helper.
 pub(crate) const ROLE: &str = "TERRET_SANDBOX_HELPER";
 pub(crate) const LAUNCHER: &str = "launcher";
+/// The role that runs in a container: it listens on loopback there, and hands the listener to [`BRIDGE_SOCKET`].
+pub(crate) const BRIDGE: &str = "bridge";
+pub(crate) const BRIDGE_SOCKET: &str = "/.sandbox/bridge.sock";
 
 /// A constructor, so that any program which links this crate can be a helper, whatever its `main` does.
 #[used]
@@ -23,10 +29,19 @@ static ENTER: extern "C" fn() = enter;
 extern "C" fn enter() {
     let outcome = match std::env::var(ROLE).as_deref() {
         Ok(LAUNCHER) => detach().and_then(launcher::run),
+        Ok(BRIDGE) => bridge(),
         _ => return,
     };
     // SAFETY: `_exit` has no precondition. It skips destructors, whose constructors may not have run.
     unsafe { libc::_exit(outcome.is_err().into()) }
+}
+
+fn bridge() -> std::io::Result<()> {
+    crate::wire::send_fds(UnixStream::connect(BRIDGE_SOCKET)?, &[proxy_listener()?.as_fd()])
+}
+
+fn proxy_listener() -> std::io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
 }
 
 /// Sheds all that was inherited but the control socket, which came as stdin.

@@ -37,6 +37,11 @@ impl Launcher {
         timeout(PATIENCE, wire::call(&control, request, fds)).await.map_err(Fault::of("the helper process"))?
     }
 
+    /// Starts it ahead of the first request, which reports any failure.
+    pub(crate) fn warm(&self) {
+        let _ = self.control();
+    }
+
     fn control(&self) -> io::Result<Arc<UnixStream>> {
         let mut running = self.0.lock();
         if let Some((control, _)) = running.as_ref().filter(|(control, _)| is_open(control)) {

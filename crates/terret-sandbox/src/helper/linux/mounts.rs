@@ -1,0 +1,148 @@
+//! Builds a sandbox's file system: an empty root, with only what its view names.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType};
+use rustix::mount::{
+    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
+};
+
+use super::{checked, refused};
+use crate::wire::{Bind, Fault, Source, View};
+
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("ptmx", "pts/ptmx"),
+    ("fd", "/proc/self/fd"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
+];
+const WRITABLE: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
+
+/// Makes the view this process's root.
+///
+/// Every source is taken first, and attached only once the host's tree has gone. So a link that a command left in a
+/// writable folder can lead nowhere but into the sandbox.
+pub(super) fn enter(view: &View) -> Result<(), Fault> {
+    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+    mount::mount_change("/", private).map_err(refused("mounting"))?;
+    let mut trees = kernel_trees().map_err(refused("mounting /proc and /dev"))?;
+    let mut links: Vec<_> =
+        DEVICE_LINKS.iter().map(|(name, to)| (Path::new("/dev").join(name), Path::new(to))).collect();
+    for (at, source) in &view.mounts {
+        let tree = match source {
+            Source::Host { path, writable } => copy(path, if *writable { WRITABLE } else { READ_ONLY }),
+            Source::Scratch => new("tmpfs", &[("mode", Some("1777".as_ref()))], WRITABLE),
+            Source::Layered { path, layer } => layered(path, layer).or_else(|_| copy(path, READ_ONLY)),
+            Source::Link(to) => {
+                links.push((at.clone(), to));
+                continue;
+            }
+        };
+        trees.push((at.clone(), tree.map_err(Fault::of(at.display()))?));
+    }
+    let root = swap_root().map_err(refused("changing the root"))?;
+    for (at, tree) in trees {
+        make_place(&at, &tree).and_then(|()| attach(&tree, &at)).map_err(Fault::of(at.display()))?;
+    }
+    for (at, to) in links {
+        // A link in the private home is still there from the last time.
+        let _ = make_parent(&at).and_then(|()| std::os::unix::fs::symlink(to, &at));
+    }
+    restrict(&root, READ_ONLY, 0).map_err(Fault::of("/"))?;
+    cover(&view.covers)
+}
+
+/// Mounts over paths that exist. One that has gone meanwhile needs no cover.
+pub(super) fn cover(binds: &[Bind]) -> Result<(), Fault> {
+    for Bind { from, to, writable } in binds {
+        match copy(from, if *writable { WRITABLE } else { READ_ONLY }).and_then(|tree| attach(&tree, to)) {
+            Err(error) if to.exists() => return Err(Fault::of(format_args!("covering {}", to.display()))(error)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn kernel_trees() -> io::Result<Vec<(PathBuf, OwnedFd)>> {
+    let terminals = new("devpts", &[("ptmxmode", Some("0666".as_ref()))], MountAttrFlags::MOUNT_ATTR_NOSUID)?;
+    // Root could change the host's kernel through a writable /proc, with no capability at all.
+    let mut trees = vec![("/proc".into(), new("proc", &[], READ_ONLY)?), ("/dev/pts".into(), terminals)];
+    for device in DEVICES.map(|name| Path::new("/dev").join(name)).into_iter().filter(|device| device.exists()) {
+        let tree = copy(&device, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
+        trees.push((device, tree));
+    }
+    Ok(trees)
+}
+
+fn swap_root() -> io::Result<OwnedFd> {
+    let root = new("tmpfs", &[("mode", Some("0755".as_ref()))], WRITABLE)?;
+    attach(&root, "/dev".as_ref())?;
+    rustix::process::fchdir(&root)?;
+    rustix::process::pivot_root(".", ".")?;
+    mount::unmount(".", UnmountFlags::DETACH)?;
+    rustix::process::chdir("/")?;
+    Ok(root)
+}
+
+fn layered(path: &Path, layer: &Path) -> io::Result<OwnedFd> {
+    let (upper, work) = (layer.join("upper"), layer.join("work"));
+    // `volatile` spares a sync of the whole disk at the end, and leaves a marker that bars the next mount.
+    let _ = fs::remove_dir_all(work.join("work/incompat"));
+    [&upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
+    let folders = [("lowerdir", Some(path)), ("upperdir", Some(&*upper)), ("workdir", Some(&*work))];
+    new("overlay", &[&folders[..], &[("userxattr", None), ("volatile", None)]].concat(), WRITABLE)
+}
+
+/// A new file system, not yet attached.
+fn new(kind: &str, options: &[(&str, Option<&Path>)], flags: MountAttrFlags) -> io::Result<OwnedFd> {
+    let context = mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
+    for (name, value) in options {
+        match value {
+            Some(value) => mount::fsconfig_set_string(&context, *name, *value)?,
+            None => mount::fsconfig_set_flag(&context, *name)?,
+        }
+    }
+    mount::fsconfig_create(&context)?;
+    Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags)?)
+}
+
+/// A copy of the mounts at and under a path, not yet attached.
+fn copy(path: &Path, flags: MountAttrFlags) -> io::Result<OwnedFd> {
+    let how = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
+    let tree = mount::open_tree(CWD, path, how)?;
+    restrict(&tree, flags, libc::AT_RECURSIVE)?;
+    Ok(tree)
+}
+
+fn restrict(tree: &OwnedFd, flags: MountAttrFlags, reach: libc::c_int) -> io::Result<()> {
+    // A `struct mount_attr` that sets these flags, and changes nothing else.
+    let change: [u64; 4] = [flags.bits().into(), 0, 0, 0];
+    let (fd, at) = (tree.as_raw_fd(), libc::AT_EMPTY_PATH | reach);
+    // SAFETY: the path is terminated, and the size is that of the structure.
+    checked(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), at, &raw const change, size_of_val(&change))
+    })
+    .map(drop)
+}
+
+fn attach(tree: &OwnedFd, at: &Path) -> io::Result<()> {
+    Ok(mount::move_mount(tree.as_fd(), "", CWD, at, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}
+
+fn make_place(at: &Path, tree: &OwnedFd) -> io::Result<()> {
+    match FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode) {
+        FileType::Directory => fs::create_dir_all(at),
+        _ if at.exists() => Ok(()),
+        _ => make_parent(at).and_then(|()| File::create(at)).map(drop),
+    }
+}
+
+fn make_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
+}
