@@ -4,15 +4,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, Method, RequestBuilder};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use terret_core::model::{Failure, ModelError};
 use terret_core::seam::REDACTED;
 use terret_core::{Ctx, text};
 use tokio::sync::OnceCell;
 
-use super::http;
+use super::http::{self, Connections};
 use super::lessons::Lessons;
 use super::listing::Listing;
 use crate::config::{BaseUrl, Traits};
@@ -32,7 +32,7 @@ pub(crate) struct Endpoint {
     is_main: bool,
     /// Whether this is the origin that the provider's key and headers were configured for.
     trusted: bool,
-    client: OnceCell<Client>,
+    connections: OnceCell<Connections>,
     /// What the credential command printed. The lock keeps it from running twice at once.
     printed_key: tokio::sync::Mutex<Option<SecretString>>,
     listing: Listing,
@@ -46,7 +46,7 @@ impl Endpoint {
             trusted: provider.base_url.as_ref().is_some_and(|own| own.origin() == url.origin()),
             listing: Listing::new(ctx.host(), &url),
             ctx: ctx.clone(),
-            client: OnceCell::new(),
+            connections: OnceCell::new(),
             printed_key: tokio::sync::Mutex::default(),
             lessons: Mutex::default(),
             truncated: AtomicBool::new(false),
@@ -77,18 +77,22 @@ impl Endpoint {
         self.printed_key.lock().await.take().is_some()
     }
 
-    pub(super) async fn post(&self, path: &str, body: Vec<u8>) -> Result<RequestBuilder, Complaint> {
-        let json = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        Ok(self.request(Method::POST, path).await?.headers(json).body(body))
+    /// A request with the key and the headers that this origin may have. Give it to [`send`](Self::send).
+    pub(super) async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Complaint> {
+        let key = self.key().await.map_err(|error| Complaint::new(error.failure, error.message))?;
+        let adapter = self.provider.protocol.adapter();
+        let request = self.connections().await?.client.request(method, adapter.url(&self.url, path));
+        let request = adapter
+            .sign(request.header(CONTENT_TYPE, "application/json"), key.as_ref().map(ExposeSecret::expose_secret));
+        Ok(if self.trusted { request.headers(self.provider.headers.clone()) } else { request })
     }
 
-    async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Complaint> {
-        let key = self.key().await.map_err(|error| Complaint::new(error.failure, error.message))?;
-        let client = self.client.get_or_try_init(|| http::client(&self.url, self.provider.timeouts.connect)).await?;
-        let adapter = self.provider.protocol.adapter();
-        let request = client.request(method, adapter.url(&self.url, path));
-        let request = adapter.sign(request, key.as_ref().map(ExposeSecret::expose_secret));
-        Ok(if self.trusted { request.headers(self.provider.headers.clone()) } else { request })
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, Complaint> {
+        self.connections().await?.send(request).await
+    }
+
+    async fn connections(&self) -> Result<&Connections, Complaint> {
+        self.connections.get_or_try_init(|| Connections::to(&self.url, self.provider.timeouts.connect)).await
     }
 
     /// The complaint as the user reads it: whose it is, its own words without any secret, and the remedy.
@@ -137,7 +141,7 @@ impl Endpoint {
 
     pub(crate) async fn refresh_listing(&self) -> Result<(), ModelError> {
         let fetch = async {
-            let mut response = http::send(self.request(Method::GET, "models").await?.timeout(LISTING_PATIENCE)).await?;
+            let mut response = self.send(self.request(Method::GET, "models").await?.timeout(LISTING_PATIENCE)).await?;
             let mut body = Vec::new();
             http::read_rest(&mut response, &mut body, LONGEST_LISTING).await?;
             self.listing.replace(body).await

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
-use reqwest::RequestBuilder;
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use reqwest::Response;
 use sse_stream::{Sse, SseByteStream};
 use terret_core::model::Chunk;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -18,7 +18,7 @@ use crate::wire::{Complaint, Decoder, Draft, Progress};
 
 const LONGEST_EVENT: usize = 32 << 20;
 /// After the reason for stopping, how long the usage may take.
-const USAGE_PATIENCE: Duration = Duration::from_secs(3);
+const USAGE_PATIENCE: Duration = Duration::from_secs(5);
 /// After the last event, how long the end of the body may take. Reading that far keeps the connection alive.
 const END_PATIENCE: Duration = Duration::from_millis(100);
 
@@ -35,13 +35,13 @@ pub(super) struct Events {
 
 impl Events {
     pub(super) async fn open(
-        request: RequestBuilder,
+        response: impl Future<Output = Result<Response, Complaint>>,
         decoder: Box<dyn Decoder>,
         draft: Draft,
         timeouts: Timeouts,
     ) -> Result<Self, Complaint> {
         let deadline = Instant::now() + timeouts.first_event;
-        let source = timeout_at(deadline, source(request)).await.map_err(|_| silence(timeouts, false))??;
+        let source = timeout_at(deadline, response.and_then(source)).await.map_err(|_| silence(timeouts, false))??;
         Ok(Self { source: Some(source), decoder, draft, timeouts, deadline, begun: false })
     }
 
@@ -88,9 +88,13 @@ impl Events {
     }
 }
 
-async fn source(request: RequestBuilder) -> Result<BoxStream<'static, Result<Sse, Complaint>>, Complaint> {
-    let mut response = http::send(request).await?;
-    let start = response.chunk().await.map_err(|error| http::broken(&error))?.unwrap_or_default();
+async fn source(mut response: Response) -> Result<BoxStream<'static, Result<Sse, Complaint>>, Complaint> {
+    let mut start = Bytes::new();
+    while start.trim_ascii().is_empty()
+        && let Some(bytes) = response.chunk().await.map_err(|error| http::broken(&error))?
+    {
+        start = bytes;
+    }
     // Whatever its content type says, a success can be one JSON error, one whole reply, or a gateway's web page.
     if matches!(start.trim_ascii_start().first(), Some(b'{' | b'[' | b'<')) {
         let mut body = start.to_vec();

@@ -1,4 +1,5 @@
 use std::error::Error;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LOCATION, RETRY_AFTER};
@@ -13,30 +14,53 @@ const MOST_REDIRECTS: usize = 5;
 const LONGEST_ERROR: usize = 64 << 10;
 const ERROR_PATIENCE: Duration = Duration::from_secs(5);
 
-/// A client for one origin. Only `https` loads the system's certificates, which takes tens of milliseconds.
-pub(super) async fn client(url: &BaseUrl, connect: Duration) -> Result<Client, Complaint> {
-    // It fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, and needs no C toolchain beyond cc")]
-    drop(rustls::crypto::ring::default_provider().install_default());
-    let within_origin = Policy::custom(|attempt| {
-        let stays = attempt.previous().iter().all(|earlier| earlier.origin() == attempt.url().origin());
-        if stays && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
-    });
-    let builder = Client::builder()
-        .user_agent(concat!("terret/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(connect)
-        .redirect(within_origin);
-    let builder = if url.is_loopback() { builder.no_proxy() } else { builder };
-    let built = match url.is_https() {
-        true => tokio::task::spawn_blocking(|| builder.build()).await.map_err(Complaint::transient)?,
-        false => builder.tls_certs_only([]).build(),
-    };
-    built.map_err(|error| Complaint::new(Failure::BadRequest, format!("no HTTP client: {}", root_cause(&error))))
+/// The connections to one origin.
+pub(super) struct Connections {
+    pub client: Client,
+    /// Whether a request may be given a connection that an earlier one left open.
+    pooled: AtomicBool,
 }
 
-/// Sends a request, and gives the response if it is a success.
-pub(super) async fn send(request: RequestBuilder) -> Result<Response, Complaint> {
-    let mut response = request.send().await.map_err(|error| broken(&error))?;
+impl Connections {
+    /// Only `https` loads the system's certificates, which takes tens of milliseconds.
+    pub(super) async fn to(url: &BaseUrl, connect: Duration) -> Result<Self, Complaint> {
+        // It fails only if a provider is installed already.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, and needs no C toolchain beyond cc")]
+        drop(rustls::crypto::ring::default_provider().install_default());
+        let within_origin = Policy::custom(|attempt| {
+            let stays = attempt.previous().iter().all(|earlier| earlier.origin() == attempt.url().origin());
+            if stays && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
+        });
+        let builder = Client::builder()
+            .user_agent(concat!("terret/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(connect)
+            .redirect(within_origin);
+        let builder = if url.is_loopback() { builder.no_proxy() } else { builder };
+        let built = match url.is_https() {
+            true => tokio::task::spawn_blocking(|| builder.build()).await.map_err(Complaint::transient)?,
+            false => builder.tls_certs_only([]).build(),
+        };
+        let client = built
+            .map_err(|error| Complaint::new(Failure::BadRequest, format!("no HTTP client: {}", root_cause(&error))))?;
+        Ok(Self { client, pooled: AtomicBool::new(false) })
+    }
+
+    /// Sends a request, and gives the response if it is a success.
+    ///
+    /// A server may close an idle connection just as it is reused, and llama.cpp does so after every stream. That is no
+    /// failure of the request, which goes again at once.
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, Complaint> {
+        let spare = request.try_clone().filter(|_| self.pooled.load(Ordering::Relaxed));
+        let sent = match (request.send().await, spare) {
+            (Err(error), Some(spare)) if !error.is_connect() && !error.is_timeout() => spare.send().await,
+            (sent, _) => sent,
+        };
+        self.pooled.store(sent.is_ok(), Ordering::Relaxed);
+        successful(sent.map_err(|error| broken(&error))?).await
+    }
+}
+
+async fn successful(mut response: Response) -> Result<Response, Complaint> {
     let status = response.status();
     if status.is_success() {
         return Ok(response);

@@ -12,6 +12,7 @@ use async_trait::async_trait;
 pub(crate) use endpoint::Endpoint;
 use events::Events;
 use futures::{StreamExt, stream};
+use reqwest::Method;
 use terret_core::log::{Content, Message, Usage};
 use terret_core::model::{Chunk, Chunks, DEFAULT_WINDOW, Failure, Model, ModelError, ModelInfo, Request};
 
@@ -41,8 +42,9 @@ impl RemoteModel {
         let provider = &self.endpoint.provider;
         let (adapter, timeouts) = (provider.protocol.adapter(), provider.timeouts);
         let body = adapter.encode(outgoing).map_err(|error| Complaint::new(Failure::BadRequest, error))?;
-        let request = self.endpoint.post(adapter.path(), body).await?;
-        let mut events = Events::open(request, adapter.decoder(), Draft::new(outgoing), timeouts).await?;
+        let request = self.endpoint.request(Method::POST, adapter.path()).await?.body(body);
+        let mut events =
+            Events::open(self.endpoint.send(request), adapter.decoder(), Draft::new(outgoing), timeouts).await?;
         Ok((events.next().await?.ok_or_else(Complaint::cut)?, events))
     }
 

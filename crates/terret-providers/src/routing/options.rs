@@ -27,6 +27,8 @@ enum Refused {
     Unknown(&'static str, String, Hint),
     #[error("this profile does not let a session change its base URL; set `allow_base_url: true` in the `acp` row")]
     BaseUrl,
+    #[error("a session's base URL is logged, so it cannot have a password; add the server to `settings.providers`")]
+    Password,
 }
 
 pub(crate) fn offer_options(ctx: &Ctx, providers: &Arc<Providers>) {
@@ -149,7 +151,9 @@ impl SessionOption for BaseUrlOption {
     async fn change(&self, session: &Session, value: &str) -> Result<Vec<Event>, BoxError> {
         session.ctx().find::<BaseUrlAllowed>().ok_or(Refused::BaseUrl)?;
         let value = chosen(value).filter(|value| Some(*value) != self.usual(session).as_deref());
-        value.map(|url| BaseUrl::try_from(url.to_owned())).transpose()?;
+        if value.map(|url| BaseUrl::try_from(url.to_owned())).transpose()?.is_some_and(|url| url.password().is_some()) {
+            return Err(Refused::Password.into());
+        }
         Ok(vec![set(BASE_URL, value)])
     }
 }

@@ -53,7 +53,7 @@ impl Decoder for Reply {
         if event.error.is_some() {
             return Err(Complaint::read(None, data, None));
         }
-        let before = draft.size();
+        let (before, stop_before) = (draft.size(), draft.stop);
         if let Some(choice) = event.choices.into_iter().flatten().next() {
             self.choice(choice, draft)?;
         }
@@ -64,7 +64,7 @@ impl Decoder for Reply {
             self.closed_by_usage = !grew && before > 0;
         }
         usage.into_iter().for_each(|usage| draft.usage(usage));
-        Ok(if grew || draft.stop.is_some() { Progress::More } else { Progress::None })
+        Ok(if grew || draft.stop != stop_before { Progress::More } else { Progress::None })
     }
 
     fn end(&mut self, draft: &mut Draft) {
