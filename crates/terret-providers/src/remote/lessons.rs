@@ -33,7 +33,7 @@ impl Lessons {
     /// Gives what the user should be told.
     pub(super) fn learn(&mut self, remedy: Remedy) -> Option<&'static str> {
         match remedy {
-            Remedy::Quirk(traits) => self.traits = traits.or(self.traits),
+            Remedy::Quirk(traits) => self.traits = traits,
             Remedy::Room(tokens) => self.room = Some(tokens),
             Remedy::Withhold(fingerprints, loss) => {
                 self.withheld.extend(fingerprints);
@@ -49,22 +49,28 @@ impl Lessons {
     }
 }
 
-pub(super) fn remedy(complaint: &Complaint, sent: &Outgoing<'_>) -> Option<Remedy> {
+/// `learned` is never taken back, so two remedies cannot undo each other in turn.
+pub(super) fn remedy(complaint: &Complaint, sent: &Outgoing<'_>, learned: Traits) -> Option<Remedy> {
     let status = complaint.status.map(u16::from);
     match complaint.failure {
         Failure::Overflow { window: Some(window) } => room(complaint, window, sent.max_output()?).map(Remedy::Room),
         Failure::Overflow { .. } if status == Some(413) => without_images(sent),
-        Failure::BadRequest => reword(complaint, sent),
+        Failure::BadRequest => reword(complaint, sent, learned),
         // llama.cpp answers 500 to what its template or its model cannot take.
-        Failure::Transient { .. } if status == Some(500) => reword(complaint, sent),
+        Failure::Transient { .. }
+            if status == Some(500) && complaint.mentions(&["not support", "unsupported", "must alternate"]) =>
+        {
+            reword(complaint, sent, learned)
+        }
         _ => None,
     }
 }
 
-fn reword(complaint: &Complaint, sent: &Outgoing<'_>) -> Option<Remedy> {
+fn reword(complaint: &Complaint, sent: &Outgoing<'_>, learned: Traits) -> Option<Remedy> {
     let when = |words: &[&str]| complaint.mentions(words).then_some(());
-    let reasoning = ["signature", "thinking block", "`thinking`", "different conversation", "encrypted content", "rs_"];
-    let quirks = quirks(complaint, sent);
+    let reasoning =
+        ["signature", "thinking block", "`thinking`", "different conversation", "encrypted content", "'rs_"];
+    let quirks = learned.or(quirks(complaint, sent));
     (quirks.or(sent.traits) != sent.traits)
         .then_some(Remedy::Quirk(quirks))
         .or_else(|| when(&["image", "vision", "multimodal", "multi-modal"]).and_then(|()| without_images(sent)))

@@ -127,7 +127,9 @@ impl Model for RemoteModel {
                 key_renewed = true;
                 continue;
             }
-            let Some(remedy) = lessons::remedy(&complaint, &outgoing).filter(|_| rewordings < MOST_REWORDINGS) else {
+            let Some(remedy) =
+                lessons::remedy(&complaint, &outgoing, lessons.traits).filter(|_| rewordings < MOST_REWORDINGS)
+            else {
                 return Err(self.endpoint.explain(complaint));
             };
             let warning = lessons.learn(remedy);

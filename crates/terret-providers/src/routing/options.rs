@@ -88,7 +88,11 @@ impl SessionOption for ModelOption {
         let named = self.0.roster.qualified(value.trim(), &added(session.ctx()));
         Ok(match named.filter(|named| self.means_provider(session, value.trim(), &named.provider)) {
             Some(named) => vec![set(PROVIDER, Some(&named.provider)), set(MODEL, named.model.as_deref())],
-            None => vec![set(MODEL, chosen(value))],
+            // An id means nothing without its provider, and the profile's may change before the session is resumed.
+            None => {
+                let provider = self.0.main_target(session).ok().map(|target| set(PROVIDER, Some(&target.provider)));
+                provider.into_iter().chain([set(MODEL, chosen(value))]).collect()
+            }
         })
     }
 }

@@ -93,6 +93,8 @@ async fn bodies_of_any_shape_keep_their_words() {
             &json!({"error": {"message": "Provider returned error", "metadata": {"raw": "its own words"}}}),
         ),
         Reply { status: 502, ..Reply::raw(["<h1>its own words</h1>"]) },
+        Reply::events([json!({"object": "error", "message": "its own words", "code": 400})]),
+        Reply::raw(["\n", " \n", r#"{"error": {"message": "its own words"}}"#]),
         Reply::raw(["<html>its own words</html>"]),
         Reply::events([json!({"choices": [{"error": {"message": "its own words"}}]})]),
     ] {

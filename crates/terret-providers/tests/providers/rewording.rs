@@ -100,3 +100,16 @@ async fn the_cap_on_the_reply_is_lowered_before_an_overflow_is_reported() {
     assert_eq!(rig.decode(overflow(127_000)).await.unwrap_err().failure, Failure::Overflow { window: Some(128_000) });
     assert_eq!(rig.server.last().json()["max_tokens"], 32_000);
 }
+
+#[tokio::test]
+async fn a_field_is_switched_once_and_an_outage_teaches_nothing() {
+    let capped =
+        Request { max_output: Some(100), ..request([Message::User { content: vec![picture()], source: None }]) };
+    for (status, words, requests) in [(400, "max_tokens is not welcome", 2), (500, "<style>background-image: none", 1)]
+    {
+        let rig = Rig::speaking("chat").await;
+        rig.server.otherwise(move |_| Reply::error(status, words));
+        rig.ask(&capped).await.unwrap_err();
+        assert_eq!(rig.server.requests().len(), requests);
+    }
+}

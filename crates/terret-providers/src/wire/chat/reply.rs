@@ -21,6 +21,8 @@ struct Event {
     usage: Option<Value>,
     x_groq: Option<Value>,
     error: Option<IgnoredAny>,
+    /// Some servers' errors are this, with no `error` around it.
+    message: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +52,7 @@ impl Decoder for Reply {
             return Ok(Progress::Done);
         }
         let event: Event = parse(data)?;
-        if event.error.is_some() {
+        if event.error.is_some() || event.message.is_some() && event.choices.is_none() {
             return Err(Complaint::read(None, data, None));
         }
         let (before, stop_before) = (draft.size(), draft.stop);
