@@ -20,6 +20,7 @@ impl Export {
             return Ok(None);
         }
         // It fails only if the program has chosen a provider already.
+        #[allow(deprecated, reason = "it must be the provider that the plugins install")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let service = host.var("OTEL_SERVICE_NAME").unwrap_or("terret").to_owned();
         let provider = SdkTracerProvider::builder()
