@@ -28,6 +28,8 @@ pub(super) enum Fault {
     Encoding,
     #[error("it is larger than {} KiB, which is the limit", super::files::LARGEST >> 10)]
     TooLarge,
+    #[error("it has more than {} rows, which is the limit", super::format::MOST_ROWS)]
+    TooManyRows,
     #[error("Terret reads only files that end in .yml; rename it")]
     Misnamed,
     #[error("there is no profile `{0}`{1}")]

@@ -8,6 +8,9 @@ use terret_core::kernel::parse_config;
 
 use super::{Error, Fault, yaml};
 
+/// The most rows in one file.
+pub(super) const MOST_ROWS: usize = 1000;
+
 /// A Terret profile: which bundles it stacks, and its settings. Changes to rows go in patch.yml, beside it.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ProfileFile {
@@ -81,5 +84,9 @@ pub(super) fn parse_rows(origin: &str, rows: Option<Vec<Value>>) -> Result<Vec<R
             None => fault.at(format!("{origin}: row {}", index + 1)),
         })
     };
-    rows.into_iter().flatten().enumerate().map(parse).collect()
+    let rows = rows.unwrap_or_default();
+    if rows.len() > MOST_ROWS {
+        return Err(Fault::TooManyRows.at(origin));
+    }
+    rows.into_iter().enumerate().map(parse).collect()
 }

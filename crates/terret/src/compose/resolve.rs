@@ -7,7 +7,7 @@ use terret_core::kernel::{self, BootError, Host, Row, RowFault};
 use terret_core::seam::REDACTED;
 
 use super::rows::{Decided, Draft};
-use super::secrets::{credentials, holds_a_secret, mask, mask_text};
+use super::secrets::{credentials, holds_a_secret, is_secret, mask, mask_text};
 use super::settings::Settings;
 use super::yaml::Tag;
 use super::{Error, Fault};
@@ -89,7 +89,8 @@ impl Resolver<'_> {
             Value::Array(items) => items.into_iter().map(|item| self.fill(item, false, reading)).collect(),
             Value::Object(map) => {
                 let filled = map.into_iter().map(|(key, value)| {
-                    let value = self.fill(value, secret || key == "headers" || holds_a_secret(&key), reading)?;
+                    let secret = secret || key == "headers" || is_secret(&key, &value);
+                    let value = self.fill(value, secret, reading)?;
                     Ok((!value.is_null()).then_some((key, value)))
                 });
                 filled.filter_map(Result::transpose).collect()

@@ -8,6 +8,9 @@ use serde_yaml::value::{self, TaggedValue};
 
 use super::Fault;
 
+/// The parser has a lower limit of its own, but takes quadratic time to reach it.
+const MOST_OPEN_BRACKETS: usize = 1000;
+
 /// A value that stands for another.
 #[derive(Clone, Copy)]
 pub(super) enum Tag<'a> {
@@ -26,6 +29,13 @@ impl<'a> Tag<'a> {
 }
 
 pub(super) fn parse(text: &str) -> Result<Value, Fault> {
+    let mut depths = text.bytes().scan(0_usize, |depth, byte| {
+        *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
+        Some(*depth)
+    });
+    if depths.any(|depth| depth > MOST_OPEN_BRACKETS) {
+        return Err(Fault::Syntax("its brackets are nested too deeply".into()));
+    }
     let syntax = |error: serde_yaml::Error| Fault::Syntax(error.to_string());
     let mut yaml: Yaml = serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(syntax)?;
     yaml.apply_merge().map_err(syntax)?;

@@ -79,6 +79,8 @@ fn a_file_that_cannot_be_read_is_never_taken_for_a_missing_one() {
     assert!(complaint(&world, &["doctor"]).contains("save it as UTF-8"));
     at_home(&world, "patch.yml", "#".repeat(2 << 20));
     assert!(complaint(&world, &["doctor"]).contains("which is the limit"));
+    at_home(&world, "patch.yml", "[".repeat(1 << 19));
+    assert!(complaint(&world, &["doctor"]).contains("nested too deeply"));
     std::fs::rename(&patch, patch.with_extension("yaml")).unwrap();
     assert!(complaint(&world, &["doctor"]).contains("patch.yaml: Terret reads only files that end in .yml"));
     std::os::unix::fs::symlink("gone", &patch).unwrap();

@@ -13,6 +13,7 @@ rows:
       api_key: hush-literal
       password: 1234567890
       tokens: { ann: hush-named }
+      secret-manager: { tokens: 5000, key_env: ITS_KEY }
       anything: !env INNOCENT
       headers: { Authorization: Bearer hush-header, Accept: text/plain }
       url: postgres://ann:hush-p@ss@db.example:5432/log?sslpassword=x&token=hush-query
@@ -26,7 +27,14 @@ fn the_dump_masks_every_kind() {
     at_home(&world, "patch.yml", SERVERS);
     let dump = exits(0, &world, &["dump-config"]).stdout;
     assert!(!dump.contains("hush") && !dump.contains("1234567890") && !dump.contains(World::KEY), "{dump}");
-    for shown in ["anything: !env INNOCENT", "Accept: text/plain", "ann:[REDACTED]@db.example:5432", "--verbose"] {
+    for shown in [
+        "anything: !env INNOCENT",
+        "Accept: text/plain",
+        "ann:[REDACTED]@db.example:5432",
+        "--verbose",
+        "tokens: 5000",
+        "ITS_KEY",
+    ] {
         assert!(dump.contains(shown), "{shown}: {dump}");
     }
 }
