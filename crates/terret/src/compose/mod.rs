@@ -113,7 +113,7 @@ impl Composition {
         let mut lines = vec![self.scrub(&fault.to_string())];
         let origin = match fault {
             RowFault::Config(_) | RowFault::Mount(_) => {
-                if draft.plugin.by != draft.added_by && draft.config.by == draft.added_by {
+                if draft.config_is_older && !draft.config.value.is_null() {
                     lines.push("A new `plugin` keeps the row's old config; add `config: {}` to clear it".into());
                 }
                 for path in read_by(&draft.config.value) {
@@ -122,7 +122,7 @@ impl Composition {
                         (!origins.is_empty()).then(|| format!("It reads the setting `{path}`, from {origins}")),
                     );
                 }
-                if draft.config.by == draft.added_by { &draft.plugin.by } else { &draft.config.by }
+                if draft.config_is_older { &draft.plugin.by } else { &draft.config.by }
             }
             RowFault::UnknownPlugin { .. } | RowFault::AmbiguousPlugin { .. } => &draft.plugin.by,
             RowFault::Unmet { .. } => {

@@ -19,6 +19,8 @@ pub(super) struct Draft {
     pub(super) plugin: Decided,
     pub(super) config: Decided,
     pub(super) disabled: Decided,
+    /// Whether the plugin was replaced after the config was written.
+    pub(super) config_is_older: bool,
     pub(super) added_by: Origin,
     pub(super) placed_by: Origin,
     /// The last layer that changed anything here.
@@ -39,10 +41,24 @@ pub(super) fn apply(rows: &mut Vec<Draft>, patch: &RowPatch, layer: &Layer) -> R
         None if patch.plugin.is_some() && (anchor.is_some() || layer.is_bundle) => {
             let [plugin, config, disabled] = [Value::Null, Value::Null, false.into()].each_ref().map(decided);
             let [added_by, placed_by, touched_by] = [&layer.origin; 3].map(Origin::clone);
-            (rows.len(), Draft { id: patch.id.clone(), plugin, config, disabled, added_by, placed_by, touched_by })
+            (
+                rows.len(),
+                Draft {
+                    id: patch.id.clone(),
+                    plugin,
+                    config,
+                    disabled,
+                    config_is_older: false,
+                    added_by,
+                    placed_by,
+                    touched_by,
+                },
+            )
         }
         None => return Err(Fault::UnknownRow(hint(rows, &patch.id))),
     };
+    let replaced = patch.plugin.as_ref().is_some_and(|plugin| *plugin != row.plugin.value);
+    row.config_is_older = patch.config.is_none() && (row.config_is_older || replaced);
     for (field, value) in
         [(&mut row.plugin, &patch.plugin), (&mut row.config, &patch.config), (&mut row.disabled, &patch.disabled)]
     {

@@ -36,10 +36,23 @@ pub(super) fn parse(text: &str) -> Result<Value, Fault> {
     if depths.any(|depth| depth > MOST_OPEN_BRACKETS) {
         return Err(Fault::Syntax("its brackets are nested too deeply".into()));
     }
-    let syntax = |error: serde_yaml::Error| Fault::Syntax(error.to_string());
+    let syntax = |error: serde_yaml::Error| Fault::Syntax(format!("{error}{}", unseen_cause(text, &error)));
     let mut yaml: Yaml = serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(syntax)?;
     yaml.apply_merge().map_err(syntax)?;
     to_json(yaml)
+}
+
+/// White space that looks right in an editor, on the line of the error or the one before it.
+fn unseen_cause(text: &str, error: &serde_yaml::Error) -> &'static str {
+    let line = error.location().map_or(0, |at| at.line());
+    let near = |test: fn(&str) -> bool| text.lines().take(line).skip(line.saturating_sub(2)).any(test);
+    if near(|line| line.trim_start_matches(' ').starts_with('\t')) {
+        "; indent with spaces, not tabs"
+    } else if near(|line| line.contains('\u{a0}')) {
+        "; replace the no-break space there with a plain one"
+    } else {
+        ""
+    }
 }
 
 pub(super) fn emit(value: &Value) -> String {

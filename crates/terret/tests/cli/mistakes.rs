@@ -8,6 +8,7 @@ use crate::{at_home, exits, world};
 
 const PATCHES: &[&str] = &[
     "rows: [{id: broken",
+    "rows:\n\t- id: loop",
     "- id: loop",
     "row: []",
     "rows: [loop]",
@@ -26,13 +27,12 @@ const PATCHES: &[&str] = &[
     "rows: [{id: loop, config: {max_steps: !evn STEPS}}]",
     "rows: [{id: loop, config: {max_steps: !setting workspce}}]",
     "rows: [{id: loop, config: {max_steps: !setting a}}]\nsettings: {a: !setting b, b: !setting a}",
-    "rows: [{id: models, disabled: true}]",
+    "rows: [{id: fs, disabled: true}]",
     "rows: [{id: again, plugin: 'Terret::Loop', after: loop}]",
-    "rows: [{id: loop, plugin: 'Terret::Sessions'}]",
+    "rows: [{id: sandbox, plugin: 'Terret::Std::Todo'}]",
     "rows: []\nrows: []",
     "settings: {modle: {main: a/b}}",
     "settings: {model: {mian: a/b}}",
-    "settings: {workspace: /srv}",
 ];
 
 const PROFILES: &[&str] = &[

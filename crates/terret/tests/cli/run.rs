@@ -126,7 +126,7 @@ fn a_closed_stdout_is_an_error_and_no_panic() {
 fn a_signal_cancels_the_turn_and_the_log_says_so() {
     for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
         let world = world();
-        world.model.say(Reply::text(["slow "; 10_000]).paced(Duration::from_millis(20)));
+        world.model.say(Reply::text(vec!["slow "; 10_000]).paced(Duration::from_millis(20)));
         let mut child = start(&world, &["run", "--json", "go"]);
         child.stdin.take();
         wait_for("the request", || !world.model.requests().is_empty());
