@@ -107,6 +107,14 @@ pub(crate) fn real_path(ctx: &Ctx, path: &Path) -> Option<PathBuf> {
     ctx.find::<dyn Fs>()?.resolve(path, Access::Read).ok()
 }
 
+/// The folders that an editor has added to the session, and then the session's own.
+pub(crate) fn working_folders(session: &Session) -> Vec<PathBuf> {
+    let added = session.setting("additionalDirectories").and_then(|list| serde_json::from_str(&list).ok());
+    let mut folders: Vec<PathBuf> = added.unwrap_or_default();
+    folders.push(session.cwd().into());
+    folders
+}
+
 /// The folders from the workspace's root down to this one. There are none if it is outside the workspace.
 pub(crate) fn folders_down_to(ctx: &Ctx, folder: &Path) -> Vec<PathBuf> {
     let (Some(workspace), Some(real)) = (ctx.find::<Workspace>(), real_path(ctx, folder)) else { return Vec::new() };

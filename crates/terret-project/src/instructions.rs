@@ -11,7 +11,7 @@ use terret_core::seam::{Redactor, Section};
 use terret_core::session::{Turn, TurnError};
 use terret_core::tool::Execute;
 
-use crate::documents::{Owner, folders_down_to, warn};
+use crate::documents::{Owner, folders_down_to, warn, working_folders};
 
 const PREFACE: &str = "Follow these instructions from the user and the project. Each holds in its folder and below, \
     a deeper one wins over a higher one, and what the user says in the conversation wins over all.";
@@ -145,8 +145,10 @@ impl Instructions {
 
 /// The folders whose instructions always hold, most general first. Only these now count as visited.
 fn standing(session: &Session) -> Vec<(Owner, PathBuf)> {
-    let folders = folders_down_to(session.ctx(), session.cwd());
-    *session.ctx().local::<Visited>().0.lock() = folders.iter().cloned().collect();
+    let chains = working_folders(session).into_iter().flat_map(|folder| folders_down_to(session.ctx(), &folder));
+    let mut visited = HashSet::new();
+    let folders: Vec<_> = chains.filter(|folder| visited.insert(folder.clone())).collect();
+    *session.ctx().local::<Visited>().0.lock() = visited;
     let home = (Owner::User, session.ctx().host().home().to_owned());
     [home].into_iter().chain(folders.into_iter().map(|folder| (Owner::Project, folder))).collect()
 }

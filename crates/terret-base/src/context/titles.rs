@@ -107,6 +107,8 @@ fn excerpt(session: &Session, prompt: &[Content]) -> Option<String> {
 }
 
 async fn rename(session: Session, excerpt: String, stop: CancellationToken) {
+    // The user may give the session a title at any time, and theirs stays.
+    let unnamed = || session.state(|state| state.title == Some(text::headline(&excerpt, LONGEST)));
     let work = async {
         let request = Request {
             preamble: Arc::new(Preamble { system: BRIEF.into(), tools: Vec::new() }),
@@ -114,7 +116,7 @@ async fn rename(session: Session, excerpt: String, stop: CancellationToken) {
             max_output: Some(REPLY_TOKENS),
         };
         let reply = Inference::new(&session, Role::Titler, request, &stop).await?.run().await?;
-        if let Some(title) = title_in(&reply.text).filter(|_| reply.stop == Stop::EndTurn) {
+        if let Some(title) = title_in(&reply.text).filter(|_| reply.stop == Stop::EndTurn && unnamed()) {
             session.log(Event::Title { title }).await?;
         }
         Ok::<_, TurnError>(())

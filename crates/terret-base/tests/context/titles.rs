@@ -2,7 +2,7 @@ use futures::StreamExt;
 use futures::channel::mpsc;
 use serde_json::json;
 use terret_core::CancellationToken;
-use terret_core::log::{Content, Stop};
+use terret_core::log::{Content, Event, Stop};
 use terret_core::model::{Chunk, Failure};
 use terret_core::session::Sessions;
 use terret_core::testing::Harness;
@@ -90,4 +90,14 @@ async fn a_subagent_has_no_title() {
     harness.model.say("Done.");
     child.prompt(vec![Content::text("go")], CancellationToken::new()).await.unwrap();
     assert_eq!(child.state(|state| state.title.clone()), None);
+}
+
+#[tokio::test]
+async fn the_users_own_title_stays() {
+    let harness = boot().await;
+    harness.model.say("Done.").aside().say("The model's");
+    cancelled_turn(&harness).await;
+    harness.session.log(Event::Title { title: "Mine".into() }).await.unwrap();
+    harness.prompt("go").await.unwrap();
+    assert_eq!(title(&harness).await, "Mine");
 }

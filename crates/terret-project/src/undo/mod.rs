@@ -29,6 +29,8 @@ use terret_core::session::{Turn, TurnError};
 use terret_core::tool::Execute;
 use tokio::sync::{OnceCell, oneshot};
 
+use crate::documents::working_folders;
+
 /// Takes snapshots of the workspace around each turn that changes it, and adds `/undo`, `/redo` and `/diff`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
@@ -109,7 +111,7 @@ impl Wrap<Turn> for Recorder {
         let folders = tracker.folders.get_or_init(|| {
             let finishing = tracker.finishing.clone();
             session.ctx().on_end(async move { drop(finishing.lock().await) });
-            covered(&self.0.workspace, session.cwd())
+            covered(&self.0.workspace, &session)
         });
 
         let (vault, folders, (send, before)) = (self.0.clone(), folders.clone(), oneshot::channel());
@@ -202,14 +204,18 @@ impl Recording {
     }
 }
 
-/// The workspace's roots. But where a root holds many repositories and the session is in one, that one alone.
-fn covered(workspace: &Workspace, cwd: &Path) -> Vec<PathBuf> {
-    let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.into());
-    let narrow = |root: &PathBuf| {
-        let inside = cwd.ancestors().take_while(|folder| folder.starts_with(root));
-        inside.filter(|folder| folder.join(".git").exists()).last().unwrap_or(root).to_owned()
-    };
-    let mut folders: Vec<_> = workspace.roots().iter().map(narrow).collect();
+/// The workspace's roots. But where a root holds many repositories and the session works in some, those alone.
+fn covered(workspace: &Workspace, session: &Session) -> Vec<PathBuf> {
+    let working: Vec<_> = working_folders(session).iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+    let mut folders = Vec::new();
+    for root in workspace.roots() {
+        let repositories = working.iter().filter(|folder| folder.starts_with(root)).map(|folder| {
+            let inside = folder.ancestors().take_while(|above| above.starts_with(root));
+            inside.filter(|above| above.join(".git").exists()).last().map(Path::to_path_buf)
+        });
+        let repositories = repositories.collect::<Option<Vec<_>>>().filter(|found| !found.is_empty());
+        folders.extend(repositories.unwrap_or_else(|| vec![root.clone()]));
+    }
     folders.sort();
     folders.dedup_by(|inner, outer| inner.starts_with(outer));
     folders

@@ -98,3 +98,12 @@ async fn a_change_is_appended_once_and_the_system_prompt_stays() {
     assert_eq!(system(&harness), frozen);
     assert_eq!(["SECOND", "no longer any"].map(|news| told(&harness).matches(news).count()), [1, 1]);
 }
+
+#[tokio::test]
+async fn a_folder_that_the_editor_adds_brings_its_own() {
+    let harness = rows().file("a/AGENTS.md", "ADDED").file("../outside/AGENTS.md", "OUTSIDE").boot().await;
+    let value = Some(json!([harness.project().join("a"), harness.outside().join("outside")]).to_string());
+    harness.session.log(Event::Setting { key: "additionalDirectories".into(), value }).await.unwrap();
+    chat(&harness, "go").await;
+    assert!(system(&harness).contains("ADDED") && !system(&harness).contains("OUTSIDE"));
+}

@@ -3,6 +3,9 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
+use terret_core::CancellationToken;
+use terret_core::log::{Content, SessionInfo};
+use terret_core::session::Sessions;
 use terret_core::testing::Harness;
 
 use crate::{bash, notices, read, slash, turn, with};
@@ -183,4 +186,16 @@ async fn a_failed_snapshot_warns_and_blocks_nothing() {
     assert!(notices(&harness).await.contains("will not be able to restore"));
     assert!(slash(&harness.session, "/undo").await.contains("has no snapshot"));
     assert_eq!(read(&harness, "file").unwrap(), "new");
+}
+
+#[tokio::test]
+async fn a_root_of_many_repositories_is_covered_where_the_session_works() {
+    let files = ["ours/.git/HEAD", "ours/file", "ours/inner/file", "theirs/file"];
+    let harness = files.iter().fold(with("Undo", json!({})), |rows, path| rows.file(path, *path)).boot().await;
+    let sessions = harness.ctx().get::<Sessions>().unwrap();
+    let session = sessions.create(SessionInfo::new(harness.project().join("ours/inner"))).await.unwrap();
+    harness.model.call("Bash", json!({ "command": "rm ../file" })).say("Done.");
+    session.prompt(vec![Content::text("go")], CancellationToken::new()).await.unwrap();
+    assert!(slash(&session, "/undo").await.contains("do not cover what commands changed outside"));
+    assert!(read(&harness, "ours/file").is_some() && !stored(&harness).contains("theirs"));
 }
