@@ -62,3 +62,14 @@ async fn forks_and_preambles_are_stored_once_and_deleting_gives_everything_back(
     assert_eq!(home.size(), empty);
     assert!(!String::from_utf8_lossy(&std::fs::read(home.database()).unwrap()).contains("private"));
 }
+
+#[tokio::test]
+async fn space_comes_back_while_another_store_has_the_file_open() {
+    let home = Home::new();
+    let id = home.seed([text("x".repeat(1 << 20))]).await;
+    let ((_idle, bystander), (runtime, store)) = (home.open().await, home.open().await);
+    bystander.info(&id).await.unwrap();
+    store.delete(&id).await.unwrap();
+    runtime.shutdown().await;
+    assert!(home.size() < 1 << 17, "{}", home.size());
+}

@@ -90,18 +90,27 @@ impl Database {
                 tokio::select! { () = sleep(QUIET) => {}, () = self.written.notified() => {} }
             }
             self.writes.store(0, Ordering::Relaxed);
-            let (file, began) = (self.file.clone(), Instant::now());
-            if let Ok(Err(fault)) = spawn_blocking(move || file.checkpoint()).await {
-                tracing::debug!("a checkpoint was put off: {}", fault.explain(&self.file.path));
-            }
+            let began = Instant::now();
+            self.checkpoint().await;
             // Under a heavy load, writers still get most of the time.
             sleep(began.elapsed() * 4).await;
         }
     }
 
-    /// The last process to close the database folds the write-ahead log into it.
+    /// Leaves all that this process wrote in the database itself, and on the disk.
     pub(super) async fn close(&self) {
-        self.connection.lock().await.take();
+        let has_written = self.connection.lock().await.take().is_some_and(|open| open.has_written);
+        // SQLite folds the log in and removes it, unless another process has it open.
+        if has_written && self.file.companion("-wal").is_ok_and(|wal| wal.exists()) {
+            self.checkpoint().await;
+        }
+    }
+
+    async fn checkpoint(&self) {
+        let file = self.file.clone();
+        if let Ok(Err(fault)) = spawn_blocking(move || file.checkpoint()).await {
+            tracing::debug!("a checkpoint was put off: {}", fault.explain(&self.file.path));
+        }
     }
 
     async fn patiently<T>(&self, attempt: impl Fn(&mut Open) -> Result<T>) -> Result<T, StoreError> {

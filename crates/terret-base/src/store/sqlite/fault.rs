@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use rusqlite::ErrorCode;
+use rusqlite::ffi::SQLITE_IOERR_SHMSIZE;
 use terret_core::log::StoreError;
 
 use super::file::FORMAT;
@@ -47,6 +48,8 @@ impl From<rusqlite::Error> for Fault {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed) => Self::Locked,
             Some(ErrorCode::DiskFull) => Self::Full,
+            // Even a reader needs room for the index of the write-ahead log.
+            _ if error.sqlite_error().is_some_and(|it| it.extended_code.get() == SQLITE_IOERR_SHMSIZE) => Self::Full,
             // The rest are a missing table, or a value of the wrong type.
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
                 Self::Damaged(error)
