@@ -63,7 +63,7 @@ fn call(call: &Call) -> String {
     let (class, open) = if call.output.is_none_or(|output| output.failed) { ("failed", "open") } else { ("", "") };
     let summary = text("code", &call.title()) + " " + &text("span class='status'", call.status());
     let mut details = text("pre class='input'", &call.input());
-    details.extend(call.subagent.map(|id| text("pre", &format!("Subagent: {id}"))));
+    details.extend(call.notes.iter().map(|note| text("pre class='note'", note)));
     details.extend(call.output.map(|output| text("pre", &output.text())));
     let diffs: String = call.output.iter().flat_map(|output| &output.diffs).map(diff).collect();
     format!("<div class='call {class}'><details {open}><summary>{summary}</summary>{details}</details>{diffs}</div>")

@@ -30,7 +30,7 @@ fn block(entry: &Entry, longest: usize) -> String {
 fn call(call: &Call, length: u64, longest: usize) -> String {
     let heading = format!("**Call** {} ({}, {})", code(&call.title()), call.status(), duration(length));
     let mut blocks = vec![heading, fence("text", &call.input(), longest)];
-    blocks.extend(call.subagent.map(|id| format!("Subagent: {}", code(&id.0))));
+    blocks.extend(call.notes.iter().map(|note| code(note)));
     if let Some(output) = call.output {
         blocks.push(fence("text", &output.text(), longest));
         for diff in &output.diffs {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use similar::TextDiff;
 use terret_core::log::{
-    Answer, CallId, Content, Event, Record, SessionId, SessionInfo, State, Stop, Todo, TodoStatus, ToolCall, Usage,
+    Answer, CallId, Content, Event, Record, SessionInfo, State, Stop, Todo, TodoStatus, ToolCall, Usage,
 };
 use terret_core::model::Role;
 use terret_core::text::headline;
@@ -57,7 +57,8 @@ pub(super) enum Item<'a> {
 pub(super) struct Call<'a> {
     pub(super) request: &'a ToolCall,
     pub(super) output: Option<&'a Output>,
-    pub(super) subagent: Option<&'a SessionId>,
+    /// Its approval, and its subagent.
+    pub(super) notes: Vec<String>,
     intent: &'a Intent,
 }
 
@@ -95,9 +96,13 @@ impl<'a> Transcript<'a> {
             }
             Event::Call { call, intent } => {
                 self.calls.insert(&call.id, (current, turn.entries.len()));
-                turn.add(at, Item::Call(Call { request: call, intent, output: None, subagent: None }));
+                turn.add(at, Item::Call(Call { request: call, intent, output: None, notes: Vec::new() }));
             }
-            Event::CallStarted { call } | Event::CallEnded { call, .. } | Event::Subagent { call, .. } => {
+            Event::CallStarted { call }
+            | Event::CallEnded { call, .. }
+            | Event::Subagent { call, .. }
+            | Event::Asked { call: Some(call), .. }
+            | Event::Answered { call: Some(call), .. } => {
                 if let Some(&(turn, place)) = self.calls.get(call) {
                     self.turns[turn].entries[place].advance(at, event);
                 }
@@ -178,8 +183,12 @@ impl<'a> Entry<'a> {
         let Item::Call(call) = &mut self.item else { return };
         match event {
             Event::CallEnded { output, .. } => call.output = Some(output),
-            Event::Subagent { session, .. } => call.subagent = Some(session),
-            _ => self.began = at,
+            Event::CallStarted { .. } => self.began = at,
+            _ => {
+                if let Some(Item::Note(note)) = remark(event) {
+                    call.notes.push(note);
+                }
+            }
         }
         self.ended = at;
     }
@@ -206,7 +215,7 @@ impl Call<'_> {
     }
 }
 
-/// What there is to say of an event that stands by itself.
+/// What there is to say of an event that is no part of a prompt, a reply or a result.
 fn remark(event: &Event) -> Option<Item<'static>> {
     Some(match event {
         Event::Command { line } => Item::User(line.clone()),
@@ -218,6 +227,7 @@ fn remark(event: &Event) -> Option<Item<'static>> {
         Event::Setting { key, value } => {
             Item::Note(format!("Set {key} to {}.", value.as_deref().unwrap_or("its default")))
         }
+        Event::Subagent { session, .. } => Item::Note(format!("The subagent's session is {session}.")),
         Event::Asked { reason, .. } => Item::Note(format!("Asked for approval: {reason}")),
         Event::Answered { answer, rules, .. } => Item::Note(match answer {
             Answer::Once => "Allowed once.".into(),
