@@ -93,7 +93,7 @@ fn http(
         .max_sse_event_size(LONGEST_MESSAGE)
         .max_json_response_size(LONGEST_MESSAGE);
     // It fails only if a provider is installed already.
-    #[allow(deprecated)]
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and builds without CMake")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     // A redirect would take the headers to another origin.
     let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;

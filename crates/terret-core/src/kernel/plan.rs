@@ -128,9 +128,10 @@ fn lookup(name: &str, linked: &[&'static Descriptor]) -> Result<&'static Descrip
 
 /// By convention `MyTool::Tool` lives in `my_tool`, and `Terret::Fortune::Tool` in `terret_fortune`.
 fn usual_crate(plugin: &str) -> String {
+    let path = plugin.rsplit_once("::").map(|(path, _)| path).filter(|path| *path != "Terret").unwrap_or(plugin);
     let mut name = String::new();
     let mut previous = '_';
-    for letter in plugin.rsplit_once("::").map_or(plugin, |(path, _)| path).replace("::", "_").chars() {
+    for letter in path.replace("::", "_").chars() {
         if letter.is_uppercase() && previous.is_lowercase() {
             name.push('_');
         }
