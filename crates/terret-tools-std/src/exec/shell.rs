@@ -3,6 +3,7 @@
 //! Starting bash costs more than most commands do, so the next one starts while a command runs, and waits on its input.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -17,6 +18,9 @@ use super::state::{Exports, Resume, UNLESS_LOST, quote};
 
 /// The most bytes of exported variables that are carried.
 pub(super) const LARGEST_REPORT: usize = 4 << 20;
+
+/// How long bash may take to start. A `BASH_ENV` file could hold it up for ever.
+const STARTING: Duration = Duration::from_secs(30);
 
 /// Nobody is there to leave a pager or an editor, or to answer a prompt.
 const UNATTENDED: [(&str, &str); 14] = [
@@ -39,11 +43,12 @@ const UNATTENDED: [(&str, &str); 14] = [
 /// What a waiting bash runs. It is one line, so that errors number the command's own lines, and it suits bash 3.2.
 ///
 /// The command's stderr joins its stdout. The real stderr moves to a descriptor that no script would choose, and
-/// carries the variables at the start and a report at the end. Input that lacks its last NUL was cut short, and does
-/// not run. The trap reports an `exit`; the plain call reports a command that has set a trap of its own.
+/// carries the variables at the start and a report at the end. The first waits for a line of input, as a container's
+/// streams are not ordered while it attaches. A command that lacks its last NUL was cut short, and does not run.
+/// The trap reports an `exit`; the plain call reports a command that has set a trap of its own.
 const WAITER: [&str; 3] = [
     concat!(
-        r#"exec 211>&2 2>&1; export -p >&211; printf '\0' >&211; "#,
+        r#"read -r || exit; exec 211>&2 2>&1; export -p >&211; printf '\0' >&211; "#,
         r#"__terret_report() { set +euvx; [ -n "${__terret_reported-}" ] || { builtin pwd; builtin printf '\0'; "#,
         r#"builtin export -p; builtin printf '\0'; } >&211; __terret_reported=1; }; "#,
         r#"trap '{ __terret_report; } 2>/dev/null' EXIT; "#,
@@ -83,13 +88,15 @@ impl Shell {
         let spare = self.spare.lock().take();
         // A spare that has died, perhaps with its sandbox, is seen to be dead or refuses its input: nothing has run.
         let started = if let Some(spare) = spare
-            && let Ok(Ok(spare)) = spare.await
+            && let Ok(Ok(mut spare)) = spare.await
             && spare.process.control.wait().now_or_never().is_none()
-            && let Ok(fed) = feed(spare, &input).await
+            && feed(&mut spare.process, &input).await.is_ok()
         {
-            fed
+            spare
         } else {
-            feed(start(enclosure.clone(), waiter.clone()).await?, &input).await?
+            let mut fresh = start(enclosure.clone(), waiter.clone()).await?;
+            feed(&mut fresh.process, &input).await?;
+            fresh
         };
         *self.spare.lock() = Some(AbortOnDropHandle::new(tokio::spawn(start(enclosure, waiter))));
         Ok(started)
@@ -132,7 +139,13 @@ fn bash(session: &Session, script: &str, io: Io) -> Spec {
 }
 
 async fn start(enclosure: Arc<dyn Enclosure>, waiter: Spec) -> Result<Started, ToolError> {
-    let mut process = enclosure.spawn(waiter).await?;
+    let greeted = tokio::time::timeout(STARTING, greet(enclosure.spawn(waiter).await?)).await;
+    greeted.map_err(|_| ToolError::new(format!("bash did not start within {STARTING:?}, so nothing ran")))?
+}
+
+async fn greet(mut process: Process) -> Result<Started, ToolError> {
+    // If it has died, what it said is the better error.
+    let _ = feed(&mut process, "\n").await;
     let mut said = Vec::new();
     // It says no more until it has a command, so the buffer is empty when it is dropped.
     BufReader::new((&mut process.stderr).take(LARGEST_REPORT as u64)).read_until(0, &mut said).await?;
@@ -144,8 +157,7 @@ async fn start(enclosure: Arc<dyn Enclosure>, waiter: Spec) -> Result<Started, T
     Err(ToolError::new(format!("bash could not start ({exit}), so nothing ran: {}", String::from_utf8_lossy(&said))))
 }
 
-async fn feed(mut started: Started, input: &str) -> std::io::Result<Started> {
-    started.process.stdin.write_all(input.as_bytes()).await?;
-    started.process.stdin.flush().await?;
-    Ok(started)
+async fn feed(process: &mut Process, input: &str) -> std::io::Result<()> {
+    process.stdin.write_all(input.as_bytes()).await?;
+    process.stdin.flush().await
 }

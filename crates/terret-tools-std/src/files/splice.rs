@@ -94,7 +94,8 @@ struct View<'a> {
 impl<'a> View<'a> {
     fn of(source: &'a [u8], fold: Fold) -> Self {
         let (mut bytes, mut dropped, mut copied) = (Vec::new(), Vec::new(), 0);
-        let starts = memchr::memchr3_iter(b'\n', 0xe2, 0xc2, source);
+        let plain = fold == Fold::Endings && source.find_byte(b'\r').is_none();
+        let starts = memchr::memchr3_iter(b'\n', 0xe2, 0xc2, if plain { &[] } else { source });
         for (run, byte) in starts.filter_map(|at| fold.run_at(source, at)).filter(|(run, _)| run.len() > 1) {
             bytes.extend_from_slice(&source[copied..run.start]);
             bytes.push(byte);
