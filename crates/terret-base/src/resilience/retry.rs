@@ -72,9 +72,14 @@ impl Wrap<Inference> for Retry {
                 return Err(ModelError { message, ..error }.into());
             }
         };
-        let notice = format!("{error}\n{} takes over for the rest of this turn.", model.info().id);
+        // A summary may have a model of its own, whose failure says nothing of the main one.
+        let is_main = inference.role == Role::Main;
+        let span = if is_main { "the rest of this turn" } else { "this request" };
+        let notice = format!("{error}\n{} takes over for {span}.", model.info().id);
         session.log(Event::notice(Level::Warning, notice)).await?;
-        *taken_over.0.lock() = turn;
+        if is_main {
+            *taken_over.0.lock() = turn;
+        }
         self.persist(&Inference { model, ..inference }, &next).await
     }
 }

@@ -120,3 +120,18 @@ async fn the_fallback_takes_over_for_the_rest_of_the_turn() {
     harness.prompt("again").await.unwrap();
     assert_eq!((harness.model.requests().len(), spare.requests().len()), (4, 2));
 }
+
+#[tokio::test]
+async fn a_summary_that_falls_back_leaves_the_turn_with_the_main_model() {
+    let (harness, spare, cancel) = (harness().await, Script::default(), CancellationToken::new());
+    let models = WithSpare { main: harness.model.clone(), spare: spare.clone() };
+    harness.session.ctx().provide::<dyn Models>(Arc::new(models)).unwrap();
+    harness.model.say("from the main model").aside().fail(ModelError::new(Failure::Quota, "spent"));
+    spare.say("from the spare");
+
+    harness.session.log(Event::TurnStarted).await.unwrap();
+    for (role, text) in [(Role::Compactor, "from the spare"), (Role::Main, "from the main model")] {
+        let inference = Inference::new(&harness.session, role, Request::default(), &cancel).await.unwrap();
+        assert_eq!(inference.run().await.unwrap().text, text);
+    }
+}
