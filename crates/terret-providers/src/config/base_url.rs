@@ -2,6 +2,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use terret_core::kernel;
 use url::{Host, Url};
 
 /// An `http` or `https` URL, such as `https://example.com/v1`.
@@ -42,6 +43,12 @@ impl BaseUrl {
 
     pub(crate) fn password(&self) -> Option<&str> {
         self.0.password()
+    }
+
+    /// The password, and the values in the query whose names mark them as credentials.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+        let pairs = self.0.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+        pairs.filter(|(name, _)| kernel::Host::names_a_secret(name)).map(|(_, value)| value).chain(self.password())
     }
 
     pub(crate) fn path(&self) -> &str {

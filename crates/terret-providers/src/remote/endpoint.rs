@@ -78,10 +78,19 @@ impl Endpoint {
     }
 
     /// A request with the key and the headers that this origin may have. Give it to [`send`](Self::send).
-    pub(super) async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Complaint> {
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<RequestBuilder, Complaint> {
         let key = self.key().await.map_err(|error| Complaint::new(error.failure, error.message))?;
         let adapter = self.provider.protocol.adapter();
-        let request = self.connections().await?.client.request(method, adapter.url(&self.url, path));
+        let mut url = adapter.url(&self.url, path);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        let request = self.connections().await?.client.request(method, url);
         let request = adapter
             .sign(request.header(CONTENT_TYPE, "application/json"), key.as_ref().map(ExposeSecret::expose_secret));
         Ok(if self.trusted { request.headers(self.provider.headers.clone()) } else { request })
@@ -141,7 +150,8 @@ impl Endpoint {
 
     pub(crate) async fn refresh_listing(&self) -> Result<(), ModelError> {
         let fetch = async {
-            let mut response = self.send(self.request(Method::GET, "models").await?.timeout(LISTING_PATIENCE)).await?;
+            let request = self.request(Method::GET, "models", self.provider.protocol.adapter().listing_query()).await?;
+            let mut response = self.send(request.timeout(LISTING_PATIENCE)).await?;
             let mut body = Vec::new();
             http::read_rest(&mut response, &mut body, LONGEST_LISTING).await?;
             self.listing.replace(body).await

@@ -67,6 +67,8 @@ async fn successful(mut response: Response) -> Result<Response, Complaint> {
     }
     if let Some(target) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) {
         let target = String::from_utf8_lossy(target.as_bytes());
+        // A redirect usually keeps the query, where gateways take keys.
+        let target = target.split('?').next().unwrap_or_default();
         let words =
             format!("it redirects to {target}, where no request follows; if you trust that, make it the base URL");
         return Err(Complaint::new(Failure::BadRequest, words));

@@ -42,7 +42,7 @@ impl RemoteModel {
         let provider = &self.endpoint.provider;
         let (adapter, timeouts) = (provider.protocol.adapter(), provider.timeouts);
         let body = adapter.encode(outgoing).map_err(|error| Complaint::new(Failure::BadRequest, error))?;
-        let request = self.endpoint.request(Method::POST, adapter.path()).await?.body(body);
+        let request = self.endpoint.request(Method::POST, adapter.path(), &[]).await?.body(body);
         let mut events =
             Events::open(self.endpoint.send(request), adapter.decoder(), Draft::new(outgoing), timeouts).await?;
         Ok((events.next().await?.ok_or_else(Complaint::cut)?, events))

@@ -77,8 +77,7 @@ impl Providers {
 
     fn open(&self, endpoints: &Endpoints, provider: &Arc<Provider>, url: &BaseUrl) -> Arc<Endpoint> {
         let open = || {
-            let main = self.roster.main(self.ctx.host(), &added(&self.ctx));
-            let is_main = main.is_ok_and(|main| main.provider == provider.name);
+            let is_main = self.roster.has_main_key(provider, self.ctx.host(), &added(&self.ctx));
             Arc::new(Endpoint::new(&self.ctx, provider.clone(), url.clone(), is_main))
         };
         endpoints.0.lock().entry((provider.name.clone(), url.clone())).or_insert_with(open).clone()

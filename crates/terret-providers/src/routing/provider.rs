@@ -136,7 +136,7 @@ impl Provider {
         let headers = headers.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
         let variable = self.key.variable.as_ref().and_then(|name| host.var(name));
         let literal = self.key.literal.as_ref().map(ExposeSecret::expose_secret);
-        let password = self.base_url.as_ref().and_then(BaseUrl::password);
-        headers.chain(variable).chain(literal).chain(password).for_each(|secret| host.keep_secret(secret));
+        let in_url = self.base_url.iter().flat_map(BaseUrl::secrets);
+        headers.chain(variable).chain(literal).chain(in_url).for_each(|secret| host.keep_secret(secret));
     }
 }

@@ -81,6 +81,13 @@ impl Roster {
         self.qualified(name, added).map_or_else(|| self.unqualified(name, self.preferred(host)), Ok)
     }
 
+    /// Whether the main key is this provider's. It is not for one that is main only because a key of its own happens to
+    /// be set: nothing says that the main key was meant for it.
+    pub(super) fn has_main_key(&self, provider: &Provider, host: &Host, added: &[String]) -> bool {
+        let named = self.settings.main.as_deref().is_some_and(|name| self.qualified(name, added).is_some());
+        (named || provider.in_profile) && self.main(host, added).is_ok_and(|main| main.provider == provider.name)
+    }
+
     /// The model that is named for another role. Without a provider, it is one of the main provider's.
     pub(super) fn target(&self, name: &str, host: &Host, added: &[String]) -> Result<Target, ModelError> {
         let of_main = || self.unqualified(name, self.provider(&self.main(host, added)?.provider));
@@ -151,7 +158,8 @@ impl Roster {
         let main = self.main(host, &[])?;
         let provider = self.provider(&main.provider)?;
         let model = main.model.as_ref().or(provider.default_model.as_ref()).map_or("(its first model)", String::as_str);
-        let key = provider.checked_key_source(host, true)?.map_or("no key".into(), |s| format!("the key from {s}"));
+        let source = provider.checked_key_source(host, self.has_main_key(provider, host, &[]))?;
+        let key = source.map_or("no key".into(), |s| format!("the key from {s}"));
         Ok(format!("the main model is {}/{model} at {}, with {key}", provider.name, provider.url()?))
     }
 }

@@ -7,7 +7,8 @@ use reqwest::StatusCode;
 use serde_json::Value;
 use terret_core::model::Failure;
 
-const QUOTA: [&str; 6] = [
+const QUOTA: [&str; 7] = [
+    "api usage limits",
     "insufficient_quota",
     "billing_error",
     "billing_hard_limit",
@@ -51,7 +52,7 @@ const BAD_KEY: [&str; 6] = [
     "api key not valid",
     "incorrect api key",
 ];
-const BAD_REQUEST: [&str; 4] = ["\"invalid_", "not_found", "_policy", "\"image_"];
+const BAD_REQUEST: [&str; 6] = ["\"invalid_", "not_found", "_policy", "\"image_", "_image", "data_residency"];
 const BEFORE_DELAY: [&str; 3] = ["retrydelay", "retry in", "try again in"];
 
 /// Why a request failed, before it is put in words for the user.

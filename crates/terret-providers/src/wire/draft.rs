@@ -85,6 +85,11 @@ impl Draft {
         self.ready.push_back(Chunk::Usage(usage));
     }
 
+    pub(super) fn warn(&mut self, warning: String) -> Result<(), Complaint> {
+        self.ready.push_back(Chunk::Warning(warning));
+        self.hold(OVERHEAD)
+    }
+
     /// A measure of how much has arrived.
     pub(super) fn size(&self) -> usize {
         self.said + self.held
@@ -171,4 +176,9 @@ pub(super) fn arguments_text(arguments: Value) -> String {
         Value::String(text) => text,
         other => other.to_string(),
     }
+}
+
+/// The bytes that a value counts for while it is held.
+pub(super) fn size_of_json(value: &Value) -> usize {
+    value.as_str().map_or_else(|| value.to_string().len(), str::len)
 }

@@ -29,6 +29,11 @@ pub(crate) trait Adapter: Sync {
         base.join(path)
     }
 
+    /// What asks for the whole list of models, where the default is one page.
+    fn listing_query(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
     /// Adds the protocol's headers, and the key if there is one.
     fn sign(&self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
         key.into_iter().fold(request, RequestBuilder::bearer_auth)

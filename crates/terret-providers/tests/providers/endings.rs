@@ -8,7 +8,7 @@ use terret_core::model::Failure;
 use terret_testkit::Reply;
 
 use crate::rig::{Heard, Rig, request};
-use crate::streams::{delta, message, response, text_block};
+use crate::streams::{added, delta, message, response, text_block};
 
 const TRANSIENT: Failure = Failure::Transient { retry_after: None };
 
@@ -46,7 +46,8 @@ async fn any_other_ending_is_a_cut() {
         Reply::events([said("a")]),
         Reply::events([said("a")]).cut(),
         Reply::events([half_a_call, usage()]),
-        Reply::events([counted]),
+        Reply::events([counted.clone()]),
+        Reply::events([counted, usage()]),
         Reply::events([said("a"), finish("error")]),
         Reply::raw([r#"data: {"choices": [{"del"#]),
         Reply::raw([""]),
@@ -127,6 +128,22 @@ async fn an_event_without_an_end_is_abandoned() {
     let endless = ["data: ".to_owned()].into_iter().chain(std::iter::repeat_n("x".repeat(1 << 20), 34));
     let error = Rig::speaking("chat").await.decode(Reply::raw(endless)).await.unwrap_err();
     assert!(error.failure == Failure::BadRequest && error.message.contains("32 MiB"), "{error}");
+}
+
+#[tokio::test]
+async fn everything_that_is_held_counts_towards_the_limit() {
+    let big = "x".repeat(1 << 20);
+    let signed = |n| json!({"tool_calls": [{"index": n, "function": {"name": "echo"}, "extra_content": big}]});
+    let details = json!({"reasoning_details": vec![json!({}); 140_000]});
+    let heading = added(json!({"type": "message", "id": big, "phase": "commentary"}));
+    for (protocol, reply) in [
+        ("chat", Reply::deltas((0..17).map(signed), "stop")),
+        ("chat", Reply::deltas([details], "stop")),
+        ("responses", response(vec![heading; 17])),
+    ] {
+        let error = Rig::speaking(protocol).await.decode(reply).await.map(|heard| heard.stop).unwrap_err();
+        assert!(error.message.contains("16 MiB"), "{error}");
+    }
 }
 
 #[tokio::test]

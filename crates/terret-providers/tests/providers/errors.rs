@@ -23,6 +23,7 @@ async fn errors_are_classified_alike_in_a_response_and_in_a_stream() {
         (400, "API key not valid. Please pass a valid API key.", Auth),
         (402, "Add funds", Quota),
         (400, "Your credit balance is too low", Quota),
+        (400, "You have reached your specified API usage limits.", Quota),
         (404, "no such model", BadRequest),
         (408, "timed out", transient),
         (529, "Overloaded", transient),
@@ -75,6 +76,8 @@ async fn codes_count_before_words() {
         ),
         ("responses", failed(json!({"code": "server_error", "message": "no"})), transient),
         ("responses", failed(json!({"code": "invalid_prompt", "message": "no"})), Failure::BadRequest),
+        ("responses", failed(json!({"code": "empty_image_file", "message": "no"})), Failure::BadRequest),
+        ("responses", failed(json!({"code": "data_residency_mismatch", "message": "no"})), Failure::BadRequest),
     ] {
         let error = Rig::speaking(protocol).await.decode(reply).await.unwrap_err();
         assert!(error.failure == failure && error.message.ends_with(": no"), "{error:?}");

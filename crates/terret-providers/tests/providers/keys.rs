@@ -171,3 +171,27 @@ async fn the_doctor_names_keys_without_showing_them() {
     let findings = format!("{:?}", row.diagnose(&json!({}), &host).await.unwrap());
     assert!(findings.contains("xai has a key from XAI_API_KEY") && !findings.contains(KEY), "{findings}");
 }
+
+#[tokio::test]
+async fn the_main_key_does_not_go_to_a_provider_that_nobody_named() {
+    let home = tempfile::tempdir().unwrap();
+    let vars = [("HOME", home.path().to_str().unwrap()), ("XAI_API_KEY", KEY), ("TERRET_API_KEY", "someone-elses-key")];
+    let host = Host::new(home.path().into(), vars);
+    let row = Descriptor::linked().into_iter().find(|plugin| plugin.name == "Terret::Models").unwrap();
+    for (main, source) in [(Value::Null, "XAI"), (json!("bare-id"), "XAI"), (json!("xai/"), "TERRET")] {
+        let findings = format!("{:?}", row.diagnose(&json!({"model": {"main": main}}), &host).await.unwrap());
+        assert!(findings.contains(&format!("with the key from {source}_API_KEY")), "{findings}");
+    }
+}
+
+#[tokio::test]
+async fn a_key_in_the_query_stays_out_of_errors() {
+    let query = format!("?api-key={KEY}&sig=a-signature");
+    let config = |url: &str| json!({"model": {"main": "m", "base_url": format!("{url}{query}")}});
+    let (rig, other) = (Rig::new(Harness::builder(), config).await, ModelServer::plain());
+    let moved = Reply::error(308, "moved").header("location", &format!("{}{query}", other.url()));
+    for reply in [moved, Reply::error(404, &format!("Cannot POST /v1/chat/completions?api-key={KEY}"))] {
+        let error = rig.decode(reply).await.unwrap_err().message;
+        assert!(!error.contains(KEY) && !error.contains("a-signature"), "{error}");
+    }
+}

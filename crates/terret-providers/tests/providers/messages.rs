@@ -1,10 +1,12 @@
 //! Anthropic Messages.
 
 use serde_json::{Value, json};
-use terret_core::log::{Message, Stop, Usage};
+use terret_core::log::{CallId, Message, Stop, ToolResult, Usage};
+use terret_providers::Providers;
 
+use crate::requests::picture;
 use crate::rig::{KEY, Rig, request};
-use crate::streams::{message, text_block, thinking_block, tool_block};
+use crate::streams::{message, named, text_block, thinking_block, tool_block};
 
 #[tokio::test]
 async fn blocks_go_back_exactly_and_in_order() {
@@ -79,4 +81,29 @@ async fn the_style_of_thinking_follows_the_model() {
         let body = rig.encode(&request([Message::user("go")])).await;
         assert_eq!((&body["thinking"], &body["output_config"]), (&thinking, &output_config), "{model} {effort}");
     }
+}
+
+#[tokio::test]
+async fn a_failed_result_with_an_image_says_so_in_words() {
+    let failed = Message::Tool(ToolResult { call: CallId("c".into()), content: vec![picture()], failed: true });
+    let body = Rig::speaking("messages").await.encode(&request([failed])).await;
+    let result = &body["messages"][0]["content"][0];
+    assert!(result["is_error"].is_null() && result["content"][1]["type"] == "image", "{result}");
+    assert_eq!(result["content"][0]["text"], "The call failed.");
+}
+
+#[tokio::test]
+async fn a_refusal_keeps_its_explanation_and_null_fields_are_absent_ones() {
+    let delta = json!({"stop_reason": "refusal", "stop_details": {"type": "refusal", "explanation": "its own words"}});
+    let events = [json!({"type": "message_delta", "delta": delta}), json!({"type": "message_stop", "delta": null})];
+    let heard = Rig::speaking("messages").await.decode(named(events)).await.unwrap();
+    assert!(heard.stop == Some(Stop::Refusal) && heard.warnings[0].ends_with("its own words"), "{heard:?}");
+}
+
+#[tokio::test]
+async fn the_listing_is_asked_for_whole() {
+    let rig = Rig::speaking("messages").await;
+    rig.ctx().get::<Providers>().unwrap().summary("mock").await.unwrap();
+    let asked = format!("{:?}{:?}", rig.server.asides(), rig.server.requests());
+    assert!(asked.contains("/v1/models?limit=1000"), "{asked}");
 }

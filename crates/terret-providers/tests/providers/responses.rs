@@ -62,3 +62,13 @@ async fn an_incomplete_response_is_a_length_stop_or_a_refusal() {
     }
     assert_eq!(rig.decode(response([delta("refusal", "No.")])).await.unwrap().stop, Some(Stop::Refusal));
 }
+
+#[tokio::test]
+async fn a_call_whose_id_is_late_or_changes_is_one_call() {
+    let rig = Rig::speaking("responses").await;
+    for (first, last) in [("", ""), ("", "a"), ("a", "b")] {
+        let events =
+            [added(function_call(first, "")), delta("function_call_arguments", "{}"), done(function_call(last, "{}"))];
+        assert_eq!(rig.decode(response(events)).await.unwrap().calls, ["echo {}"]);
+    }
+}

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::wire::draft::{DraftCall, arguments_text};
+use crate::wire::draft::{DraftCall, arguments_text, size_of_json};
 use crate::wire::{Complaint, Draft};
 
 #[derive(Deserialize)]
@@ -38,7 +38,8 @@ pub(super) fn add(
         None if id.is_none() && name.is_empty() && arguments.is_empty() && extra_content.is_none() => return Ok(()),
         _ => draft.begin_call(None, index, String::new())?,
     };
-    draft.hold(name.len())?;
+    let new_id = id.as_ref().filter(|_| draft.calls[at].id.is_none());
+    draft.hold(name.len() + new_id.map_or(0, String::len) + extra_content.as_ref().map_or(0, size_of_json))?;
     let call = &mut draft.calls[at];
     call.id = call.id.take().or(id);
     if call.name != name {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::config::ReasoningField;
+use crate::wire::draft::size_of_json;
 
 pub(super) const CONTENT_FIELD: &str = "reasoning_content";
 pub(super) const PLAIN_FIELD: &str = "reasoning";
@@ -13,6 +14,10 @@ pub(super) const PLAIN_FIELD: &str = "reasoning";
 pub(super) const THINKING_BLOCK: &str = "thinking";
 /// OpenRouter's, which holds the upstream provider's signatures.
 const DETAILS_FIELD: &str = "reasoning_details";
+/// What an empty detail counts for. It is small, as a server may send one for each token.
+const DETAIL_OVERHEAD: usize = 128;
+/// How many of the latest details a fragment may continue.
+const OPEN_DETAILS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Gathered {
@@ -28,22 +33,36 @@ impl Gathered {
     }
 
     /// Fragments of one text are joined, and the signature that follows them is kept. Encrypted entries are whole.
-    pub(super) fn add_detail(&mut self, detail: Map<String, Value>) {
+    /// Gives the bytes that this adds to what is held.
+    pub(super) fn add_detail(&mut self, detail: Map<String, Value>) -> usize {
         let same =
             |earlier: &&mut Map<String, Value>| ["type", "index"].iter().all(|k| earlier.get(*k) == detail.get(*k));
         let signed = |earlier: &Map<String, Value>| earlier.get("signature").is_some_and(is_something);
         let is_text =
             matches!(detail.get("type").and_then(Value::as_str), Some("reasoning.text" | "reasoning.summary"));
         let is_new = |earlier: &Map<String, Value>| signed(earlier) && detail.get("text").is_some_and(is_something);
-        let Some(earlier) = self.details.iter_mut().rfind(same).filter(|earlier| is_text && !is_new(earlier)) else {
-            return self.details.push(detail);
+        let earlier = self.details.iter_mut().rev().take(OPEN_DETAILS).find(same);
+        let Some(earlier) = earlier.filter(|earlier| is_text && !is_new(earlier)) else {
+            let size =
+                DETAIL_OVERHEAD + detail.iter().map(|(name, value)| name.len() + size_of_json(value)).sum::<usize>();
+            self.details.push(detail);
+            return size;
         };
+        let mut size = 0;
         for (name, value) in detail.into_iter().filter(|(_, value)| is_something(value)) {
             match (name.as_str(), earlier.get_mut(&name), &value) {
-                ("text" | "summary", Some(Value::String(text)), Value::String(more)) => text.push_str(more),
-                _ => drop(earlier.insert(name, value)),
+                ("text" | "summary", Some(Value::String(text)), Value::String(more)) => {
+                    size += more.len();
+                    text.push_str(more);
+                }
+                (_, Some(known), _) if *known == value => {}
+                _ => {
+                    size += name.len() + size_of_json(&value);
+                    earlier.insert(name, value);
+                }
             }
         }
+        size
     }
 
     pub(super) fn into_block(self) -> Option<Value> {

@@ -13,6 +13,8 @@ pub(super) struct Reply {
     refused: bool,
     /// Whether the latest event held the usage and nothing else, as the last of a whole reply does.
     closed_by_usage: bool,
+    /// Whether the server counts as it goes, so that a count is no sign of the end.
+    counts_throughout: bool,
 }
 
 #[derive(Deserialize)]
@@ -62,8 +64,9 @@ impl Decoder for Reply {
         let grew = draft.size() > before;
         let counts = event.usage.as_ref().or(event.x_groq.as_ref().and_then(|groq| groq.get("usage")));
         let usage = counts.map(usage).filter(|usage| usage.tokens() > 0);
+        self.counts_throughout |= usage.is_some() && (grew || before == 0);
         if grew || usage.is_some() {
-            self.closed_by_usage = !grew && before > 0;
+            self.closed_by_usage = !grew && !self.counts_throughout;
         }
         usage.into_iter().for_each(|usage| draft.usage(usage));
         Ok(if grew || draft.stop != stop_before { Progress::More } else { Progress::None })
@@ -111,11 +114,10 @@ impl Reply {
         let shown = thought.is_some();
         thought.into_iter().for_each(|(field, text)| self.think(field, text, draft));
         for detail in delta.reasoning_details.into_iter().flatten() {
-            draft.hold(detail.to_string().len())?;
             let text = detail["text"].as_str().or(detail["summary"].as_str()).filter(|_| !shown);
             draft.thought(text.unwrap_or_default().into());
             if let Value::Object(detail) = detail {
-                self.reasoning.add_detail(detail);
+                draft.hold(self.reasoning.add_detail(detail))?;
             }
         }
         match delta.content {

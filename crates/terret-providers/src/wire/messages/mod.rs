@@ -22,6 +22,10 @@ impl Adapter for Messages {
         if base.path().ends_with("/v1") { base.join(path) } else { base.join(&format!("v1/{path}")) }
     }
 
+    fn listing_query(&self) -> &'static [(&'static str, &'static str)] {
+        &[("limit", "1000")]
+    }
+
     fn sign(&self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
         let request = request.header("anthropic-version", "2023-06-01");
         let Some(mut key) = key.and_then(|key| HeaderValue::from_str(key).ok()) else { return request };

@@ -4,8 +4,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use terret_core::log::{Stop, Usage};
+use terret_core::text;
 
 use crate::wire::{Complaint, Decoder, Draft, Progress, count_at, parse};
+
+const LONGEST_EXPLANATION: usize = 2000;
 
 #[derive(Default)]
 pub(super) struct Reply {
@@ -24,8 +27,7 @@ struct Event<'a> {
     #[serde(rename = "type", borrow, default)]
     kind: Cow<'a, str>,
     index: Option<u64>,
-    #[serde(default)]
-    delta: Delta,
+    delta: Option<Delta>,
     content_block: Option<Value>,
     message: Option<Value>,
     usage: Option<Value>,
@@ -39,14 +41,16 @@ struct Delta {
     signature: Option<String>,
     partial_json: Option<String>,
     stop_reason: Option<String>,
+    stop_details: Option<Value>,
 }
 
 impl Decoder for Reply {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<Progress, Complaint> {
         let event: Event<'_> = parse(data)?;
+        let delta = event.delta.unwrap_or_default();
         match &*event.kind {
             _ if event.error.is_some() => return Err(Complaint::read(None, data, None)),
-            "content_block_delta" => self.extend_block(event.index, event.delta, draft)?,
+            "content_block_delta" => self.extend_block(event.index, delta, draft)?,
             "content_block_start" => {
                 self.end_block(draft)?;
                 draft.hold(data.len())?;
@@ -60,7 +64,11 @@ impl Decoder for Reply {
             "message_delta" => {
                 self.end_block(draft)?;
                 self.count(&event.usage.unwrap_or_default(), draft);
-                draft.stop = event.delta.stop_reason.as_deref().map(stop).transpose()?.or(draft.stop);
+                if let (None, Some(why)) = (draft.stop, delta.stop_details.unwrap_or_default()["explanation"].as_str())
+                {
+                    draft.warn(format!("The provider stopped this reply: {}", text::clip(why, LONGEST_EXPLANATION)))?;
+                }
+                draft.stop = delta.stop_reason.as_deref().map(stop).transpose()?.or(draft.stop);
             }
             "message_stop" => {
                 draft.stop.get_or_insert(Stop::EndTurn);

@@ -149,8 +149,13 @@ fn turns<'a>(outgoing: &Outgoing<'a>) -> Vec<Turn<'a>> {
             Message::User { content, .. } => turns.push(Turn::User(blocks(content).map(unmarked).collect())),
             Message::Assistant { model, parts } => turns.push(Turn::Assistant(reply(outgoing, model, parts, &mut ids))),
             Message::Tool(result) => {
-                let (tool_use_id, content) = (ids.of_result(&result.call), blocks(&result.content).collect());
-                let block = unmarked(Block::ToolResult { tool_use_id, content, is_error: result.failed });
+                let mut content: Vec<_> = blocks(&result.content).collect();
+                // A result that is marked as an error may hold only text.
+                let is_error = result.failed && content.iter().all(|block| matches!(block, Block::Text { .. }));
+                if result.failed && !is_error {
+                    content.insert(0, Block::Text { text: "The call failed.".into() });
+                }
+                let block = unmarked(Block::ToolResult { tool_use_id: ids.of_result(&result.call), content, is_error });
                 match turns.last_mut() {
                     Some(Turn::User(results)) => results.push(block),
                     _ => turns.push(Turn::User(vec![block])),

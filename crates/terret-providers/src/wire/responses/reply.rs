@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use terret_core::log::{Stop, Usage};
 
-use crate::wire::draft::arguments_text;
+use crate::wire::draft::{DraftCall, arguments_text};
 use crate::wire::{Complaint, Decoder, Draft, Progress, count_at, parse};
 
 #[derive(Default)]
@@ -62,7 +62,10 @@ impl Decoder for Reply {
                 let call = self.open.iter().rfind(|call| draft.calls[**call].index == event.output_index);
                 call.map_or(Ok(()), |call| draft.add_arguments(*call, &delta))?;
             }
-            "output_item.added" => self.begin_item(event.output_index, &event.item, draft)?,
+            "output_item.added" => {
+                draft.hold(data.len())?;
+                self.begin_item(event.output_index, &event.item, draft)?;
+            }
             "output_item.done" => {
                 draft.hold(data.len())?;
                 self.end_item(event.output_index, event.item, draft)?;
@@ -115,9 +118,13 @@ impl Reply {
                 }
             }
             "function_call" => {
-                let begun =
-                    self.open.iter().position(|call| draft.calls[*call].id.as_deref() == item["call_id"].as_str());
+                // A gateway may give a call its id late, or change it. Taken for two calls, it would run twice.
+                let open = || self.open.iter().map(|call| &draft.calls[*call]);
+                let begun = (open()
+                    .position(|call| call.id.is_some() && call.id.as_deref() == item["call_id"].as_str()))
+                .or_else(|| open().position(|call| call.index == index));
                 let at = begun.map_or_else(|| begin_call(index, &item, draft), |begun| Ok(self.open.remove(begun)))?;
+                identify(&mut draft.calls[at], &item);
                 let arguments = arguments_text(item["arguments"].take());
                 if !arguments.is_empty() {
                     draft.calls[at].arguments = arguments;
@@ -144,10 +151,19 @@ impl Reply {
 }
 
 fn begin_call(index: Option<u64>, item: &Value, draft: &mut Draft) -> Result<usize, Complaint> {
-    let text = |field: &str| item[field].as_str().map(str::to_owned);
-    let at = draft.begin_call(text("call_id"), index, text("name").unwrap_or_default())?;
-    draft.calls[at].extra.extend(text("id").map(|id| ("item".into(), id.into())));
+    let at = draft.begin_call(None, index, String::new())?;
+    identify(&mut draft.calls[at], item);
     Ok(at)
+}
+
+/// Gives a call whichever of its ids and its name the item has.
+fn identify(call: &mut DraftCall, item: &Value) {
+    let text = |field: &str| item[field].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+    call.id = text("call_id").or(call.id.take());
+    call.extra.extend(text("id").map(|id| ("item".into(), id.into())));
+    if let Some(name) = text("name") {
+        call.name = name;
+    }
 }
 
 fn usage(counts: &Value) -> Usage {
