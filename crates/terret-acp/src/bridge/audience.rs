@@ -19,7 +19,6 @@ pub(crate) struct Audience {
     viewers: watch::Sender<Vec<Arc<Viewer>>>,
     /// How long a question waits for a client to return.
     absence: Duration,
-    visited: AtomicBool,
     has_forms: AtomicBool,
     has_files: AtomicBool,
 }
@@ -37,8 +36,8 @@ impl Drop for Seat {
 impl Audience {
     /// Puts an empty audience in a session's scope, as its approver too.
     pub(crate) fn install(ctx: &Ctx, absence: Duration) -> Result<Arc<Self>, ServiceError> {
-        let [visited, has_forms, has_files] = Default::default();
-        let audience = Arc::new(Self { viewers: watch::Sender::default(), absence, visited, has_forms, has_files });
+        let [has_forms, has_files] = Default::default();
+        let audience = Arc::new(Self { viewers: watch::Sender::default(), absence, has_forms, has_files });
         ctx.provide(audience.clone())?;
         ctx.provide::<dyn Approver>(audience.clone())?;
         Ok(audience)
@@ -55,18 +54,7 @@ impl Audience {
             Buffers::install(session, self.clone())?;
         }
         self.viewers.send_modify(|viewers| viewers.push(viewer.clone()));
-        self.pass_by();
         Ok(Seat(self.clone(), viewer))
-    }
-
-    /// Notes that whoever opened the session has done with it, or has joined.
-    pub(crate) fn pass_by(&self) {
-        self.visited.store(true, Ordering::SeqCst);
-    }
-
-    /// Whether nobody is viewing the session, or about to.
-    pub(crate) fn is_deserted(&self) -> bool {
-        self.visited.load(Ordering::SeqCst) && self.viewers.borrow().is_empty()
     }
 
     /// Makes this the viewer whose files and terminal are used.

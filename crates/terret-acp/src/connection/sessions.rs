@@ -37,7 +37,6 @@ impl Connection {
         let (briefing, source) = (briefing!(request)?, stored_id(&request.session_id));
         let _pass = self.order.enter(&source).await;
         let source = self.hub.open(&source, self.owner()).await?;
-        source.audience.pass_by();
         let (id, Pickers { modes, options }) = self.create(briefing, Some(&source.session)).await?;
         Ok(acp::ForkSessionResponse::new(id).modes(modes).config_options(options))
     }
@@ -112,7 +111,6 @@ impl Connection {
         }
         let _pass = self.order.enter(&id).await;
         let live = self.hub.open(&id, self.owner()).await?;
-        live.audience.pass_by();
         live.session.log(Event::Title { title }).await?;
         Ok(acp::SetSessionTitleResponse::new(live.session.state(|state| state.title.clone().unwrap_or_default())))
     }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use terret_core::log::{Content, Event, Level, Seq, Stop};
+use terret_core::log::{Content, Event, Level, Seq, Stop, StoreError};
 use terret_core::model::BaseUrlAllowed;
 use terret_core::seam::{Section, Server, ToolServers};
 use terret_core::session::{Session, TurnError};
@@ -43,12 +43,14 @@ impl Live {
         place: OwnedSemaphorePermit,
         absence: Duration,
     ) -> Result<Self, Fault> {
+        // It has an audience already only if another server in this process holds it.
+        let audience = Audience::install(session.ctx(), absence).map_err(|_| StoreError::Busy)?;
         if rows.grants.base_url {
             session.ctx().provide(Arc::new(BaseUrlAllowed))?;
         }
         session.ctx().add::<dyn Section>(Arc::new(FromTheEditor));
         Ok(Self {
-            audience: Audience::install(session.ctx(), absence)?,
+            audience,
             closed: CancellationToken::new(),
             turn: watch::Sender::default(),
             used: Mutex::new(Instant::now()),
@@ -63,7 +65,7 @@ impl Live {
         *self.used.lock() = Instant::now();
     }
 
-    pub(crate) fn is_running(&self) -> bool {
+    fn is_running(&self) -> bool {
         self.turn.borrow().is_some()
     }
 
@@ -71,9 +73,9 @@ impl Live {
         if self.is_running() { Duration::ZERO } else { self.used.lock().elapsed() }
     }
 
-    /// Whether it could close without anyone noticing. One that is yet to get its first viewer could not.
-    pub(super) fn is_spare(&self) -> bool {
-        !self.is_running() && self.audience.is_deserted()
+    /// Whether only the hub holds it: no connection, no request and no turn.
+    pub(super) fn is_spare(self: &Arc<Self>) -> bool {
+        Arc::strong_count(self) == 1
     }
 
     /// Waits for a cancelled turn to end, as editors prompt again without waiting. Any other turn is a refusal.

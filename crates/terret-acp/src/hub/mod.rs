@@ -180,6 +180,10 @@ impl Hub {
         self.close_if(id, |live| visible(live.session.info(), owner)).await;
     }
 
+    pub(crate) async fn close_all(&self) {
+        futures::future::join_all(self.all().iter().map(|live| self.close(live.session.id(), None))).await;
+    }
+
     /// Closes the session and removes it from the store. One that `owner` cannot see is already gone.
     pub(crate) async fn delete(&self, id: &SessionId, owner: Option<&str>) -> Result<(), Fault> {
         let rows = match self.find(id, owner) {
@@ -232,23 +236,28 @@ impl Hub {
             if let Ok(place) = self.places.clone().try_acquire_owned() {
                 return Ok(place);
             }
-            let spare = self.all().into_iter().filter(|live| live.is_spare()).max_by_key(|live| live.idle());
-            let spare = spare.ok_or(Fault::TooManySessions(self.limits.sessions))?;
-            self.close_if(spare.session.id(), Live::is_spare).await;
+            let spare = {
+                let live = self.live.lock();
+                live.iter()
+                    .filter(|(_, live)| live.is_spare())
+                    .max_by_key(|(_, live)| live.idle())
+                    .map(|(id, _)| id.clone())
+            };
+            self.close_if(&spare.ok_or(Fault::TooManySessions(self.limits.sessions))?, Live::is_spare).await;
         }
     }
 
     fn admit(&self, session: Session, rows: Rows, place: OwnedSemaphorePermit) -> Result<Arc<Live>, Fault> {
-        self.terms.opened(&session);
         let live = Arc::new(Live::new(session, rows, place, self.limits.absence)?);
+        self.terms.opened(&live.session);
         self.live.lock().insert(live.session.id().clone(), live.clone());
         self.admitted.notify_waiters();
         Ok(live)
     }
 
-    async fn close_if(&self, id: &SessionId, due: impl Fn(&Live) -> bool) {
+    async fn close_if(&self, id: &SessionId, due: impl Fn(&Arc<Live>) -> bool) {
         let _pass = self.door.enter(id).await;
-        let Some(live) = self.find(id, None).filter(|live| due(live)) else { return };
+        let Some(live) = self.live.lock().get(id).filter(|live| due(live)).cloned() else { return };
         self.live.lock().remove(id);
         live.close().await;
     }

@@ -117,6 +117,7 @@ impl Server {
         self.closing.cancel();
         self.connections.close();
         self.connections.wait().await;
+        self.hub.close_all().await;
     }
 }
 

@@ -81,15 +81,15 @@ impl Stdio {
         Self { input: Box::new(input), output: Box::new(output), restore: Vec::new() }
     }
 
-    /// Serves until the input ends or `shutdown` fires, and then cancels the running turns. Sessions stay in the
-    /// store; the caller shuts the profile's runtimes down.
+    /// Serves until the input ends or `shutdown` fires, and then cancels the running turns and closes the sessions.
+    /// They stay in the store; the caller shuts the profile's runtimes down.
     ///
     /// It fails at once if the profile does not boot, or has no `acp` row.
     pub async fn serve(self, profile: Arc<dyn Profile>, shutdown: CancellationToken) -> Result<(), ServeError> {
-        let Self { input, output, restore: _restore } = self;
+        let Self { input, mut output, restore: _restore } = self;
         let hub = Hub::start(profile, Arc::new(Local), LIMITS).await?;
         let connection = Connection::new(hub.clone(), None);
-        let mut writing = pin!(write(connection.peer(), output));
+        let mut writing = pin!(write(connection.peer(), &mut output));
         let (ended, can_write) = tokio::select! {
             read = read(&connection, input) => (read, true),
             () = shutdown.cancelled() => (Ok(()), true),
@@ -103,6 +103,7 @@ impl Stdio {
         let flushed = async { if can_write { writing.await } else { Ok(()) } };
         let _ = tokio::time::timeout(FAREWELL, futures::future::join(connection.finish(), flushed)).await;
         connection.peer().close();
+        hub.close_all().await;
         match ended {
             Err(error) if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => Ok(()),
             ended => Ok(ended?),
@@ -122,7 +123,7 @@ async fn read(connection: &Arc<Connection>, input: Input) -> io::Result<()> {
     Ok(())
 }
 
-async fn write(peer: &Peer, mut output: Output) -> io::Result<()> {
+async fn write(peer: &Peer, output: &mut Output) -> io::Result<()> {
     while let Some(frames) = peer.outgoing().await {
         output.write_all(&frames).await?;
         output.flush().await?;

@@ -23,8 +23,6 @@ pub(super) struct Projection {
     only_calls: bool,
     /// The event that began the reply, which names its messages.
     reply: Seq,
-    /// The user typed a command, so the next prompt is not in their words.
-    expanding: bool,
     spent: Usage,
 }
 
@@ -35,7 +33,7 @@ impl Projection {
 
     fn with(can: Abilities, cards: Cards, history: Seq) -> Self {
         let (ready, spent) = (Vec::new(), Usage::default());
-        Self { ready, can, cards, history, only_calls: false, reply: 0, expanding: false, spent }
+        Self { ready, can, cards, history, only_calls: false, reply: 0, spent }
     }
 
     /// The projection of a subagent that began at our event `began`, and whose own log now ends at `head`.
@@ -58,13 +56,11 @@ impl Projection {
             Event::CallStarted { call } => self.ready.push(cards::started(call)),
             Event::CallEnded { call, output } => self.ready.push(self.cards.end(call, output)),
             _ if self.only_calls => {}
-            Event::TurnStarted => self.expanding = false,
-            Event::StepStarted { .. } => (self.reply, self.expanding) = (seq, false),
-            Event::Command { line } => {
-                self.expanding = true;
-                self.ready.extend((!own).then(|| SessionUpdate::UserMessageChunk(chunk(line.into(), seq))));
+            Event::StepStarted { .. } => self.reply = seq,
+            Event::Command { line } if !own => {
+                self.ready.push(SessionUpdate::UserMessageChunk(chunk(line.into(), seq)))
             }
-            Event::User { content } if !own && !self.expanding => {
+            Event::User { content } if !own => {
                 let pieces = content.iter().map(|piece| chunk(content::to_block(piece), seq));
                 self.ready.extend(pieces.map(SessionUpdate::UserMessageChunk));
             }
