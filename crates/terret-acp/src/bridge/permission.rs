@@ -11,7 +11,7 @@ use terret_core::session::{Approver, Question, Session};
 use super::Audience;
 use crate::acp::{self, PermissionOption, PermissionOptionKind as Kind, RequestPermissionOutcome as Outcome};
 use crate::rpc::Unanswered;
-use crate::view::{Viewer, map_strings, proposal, redacting, wire_id};
+use crate::view::{Viewer, map_strings, proposal, redacting};
 
 const ONCE: &str = "allow_once";
 const ALWAYS: &str = "allow_always";
@@ -50,7 +50,10 @@ async fn ask(viewer: Arc<Viewer>, session: &Session, question: &Question) -> Res
         json!(acp::RequestPermissionRequest::new(session_id.clone(), card, options.into_iter().flatten().collect()));
     map_strings(&mut request, &redacting(session.ctx()));
 
-    let mut lone = question.call.is_none().then(|| LoneCard { viewer: &viewer, session_id, id, allowed: false });
+    let mut lone = question.call.is_none().then(|| {
+        viewer.begin_question(session_id, id.clone());
+        LoneCard { viewer: &viewer, id, allowed: false }
+    });
     let response: acp::RequestPermissionResponse = viewer.peer.request("session/request_permission", request).await?;
     let answer = match response.outcome {
         Outcome::Selected(selected) => match &*selected.option_id.0 {
@@ -69,19 +72,15 @@ async fn ask(viewer: Arc<Viewer>, session: &Session, question: &Question) -> Res
     Ok(answer)
 }
 
-/// The card of a question that is about no call. No result will end it, so it ends when this is dropped.
+/// The card of a question that is about no call. It ends when this is dropped, or its turn is cancelled.
 struct LoneCard<'a> {
     viewer: &'a Viewer,
-    session_id: acp::SessionId,
     id: CallId,
     allowed: bool,
 }
 
 impl Drop for LoneCard<'_> {
     fn drop(&mut self) {
-        let status = if self.allowed { acp::ToolCallStatus::Completed } else { acp::ToolCallStatus::Failed };
-        let ended = acp::ToolCallUpdate::new(wire_id(&self.id), acp::ToolCallUpdateFields::new().status(status));
-        let update = acp::SessionNotification::new(self.session_id.clone(), acp::SessionUpdate::ToolCallUpdate(ended));
-        self.viewer.peer.notify("session/update", update);
+        self.viewer.end_questions(|card| *card == self.id, self.allowed);
     }
 }

@@ -163,6 +163,8 @@ impl Live {
 
     pub(super) async fn close(&self) {
         self.cancel();
+        // A turn whose task has yet to run is not one that the session knows to wait for.
+        let _ = self.turn.subscribe().wait_for(Option::is_none).await;
         if let Ok(sessions) = self.rows.sessions() {
             sessions.close(self.session.id()).await;
         }

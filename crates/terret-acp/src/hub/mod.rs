@@ -23,8 +23,8 @@ pub(crate) use turnstile::Turnstile;
 use crate::ServeError;
 use crate::rpc::Fault;
 
-/// A session that is idle for this long lets go of its conversation, which the next turn reads back.
-const REST: Duration = Duration::from_secs(60);
+/// How often idle sessions are looked for.
+const SWEEP: Duration = Duration::from_secs(60);
 
 /// What a transport makes of a profile.
 pub(crate) trait Terms: Send + Sync {
@@ -213,16 +213,12 @@ impl Hub {
         self.ending.cancel();
     }
 
-    /// Rests and closes sessions as they fall idle.
+    /// Closes sessions as they fall idle.
     pub(crate) async fn keep_tidy(&self) -> Infallible {
         loop {
-            tokio::time::sleep(REST.min(self.limits.idle)).await;
+            tokio::time::sleep(SWEEP.min(self.limits.idle)).await;
             for live in self.all() {
-                if live.idle() >= self.limits.idle {
-                    self.close_if(live.session.id(), |live| live.idle() >= self.limits.idle).await;
-                } else if live.idle() >= REST {
-                    live.session.rest();
-                }
+                self.close_if(live.session.id(), |live| live.idle() >= self.limits.idle).await;
             }
         }
     }

@@ -88,6 +88,11 @@ impl Cards {
         })
     }
 
+    pub(super) fn abandon(&mut self) -> Vec<SessionUpdate> {
+        let open: Vec<_> = self.open.keys().cloned().collect();
+        open.iter().map(|call| self.end(call, &Output::failure("The subagent was stopped."))).collect()
+    }
+
     pub(super) fn end(&mut self, call: &CallId, output: &Output) -> SessionUpdate {
         let card = self.open.remove(call).unwrap_or_default();
         let status = if output.failed { ToolCallStatus::Failed } else { ToolCallStatus::Completed };
@@ -114,6 +119,11 @@ impl Cards {
 
 pub(super) fn started(call: &CallId) -> SessionUpdate {
     update(call, ToolCallUpdateFields::new().status(ToolCallStatus::InProgress), None)
+}
+
+pub(super) fn answered(question: &CallId, allowed: bool) -> SessionUpdate {
+    let status = if allowed { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
+    update(question, ToolCallUpdateFields::new().status(status), None)
 }
 
 /// The card in a request for permission, which must say by itself all that would be allowed. It is not redacted.

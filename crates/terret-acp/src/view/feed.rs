@@ -44,7 +44,7 @@ impl Feed {
         while self.follower.seen() < head {
             self.relay.step(&mut self.follower, &CancellationToken::new()).await?;
         }
-        self.relay.flush().await;
+        self.relay.flush();
         Ok(())
     }
 

@@ -123,6 +123,11 @@ impl Projection {
         self.ready.extend(self.cards.redraw());
     }
 
+    /// Fails every call that has not ended, as no more of the log will be shown.
+    pub(super) fn abandon(&mut self) {
+        self.ready.extend(self.cards.abandon());
+    }
+
     pub(super) fn title_of(&self, call: &CallId) -> Option<String> {
         self.cards.title(call)
     }

@@ -75,13 +75,15 @@ impl Relay {
     /// Takes in the follower's next update, unless `stop` fires first. What is ready is sent before any wait, so
     /// deltas are merged exactly when they are already there together.
     pub(super) async fn step(&mut self, follower: &mut Follower, stop: &CancellationToken) -> Result<bool, StoreError> {
+        // A read of the log may hold the store's lock, so the client is waited for before one, and never during it.
+        self.viewer.peer.room().await;
         let mut next = pin!(next_update(follower));
         let mut polled = futures::poll!(&mut next);
         let update = loop {
             if let Poll::Ready(update) = polled {
                 break update?;
             }
-            self.flush().await;
+            self.flush();
             let redraw = self.redraw;
             tokio::select! {
                 biased;
@@ -95,13 +97,13 @@ impl Relay {
             Update::Live { call, text, .. } => {
                 self.projection.output(&call, &text);
                 self.redraw.get_or_insert_with(|| Instant::now() + REDRAW);
-                self.flush().await;
+                self.flush();
             }
         }
         Ok(true)
     }
 
-    pub(super) async fn flush(&mut self) {
+    pub(super) fn flush(&mut self) {
         if self.redraw.take_if(|due| *due <= Instant::now()).is_some() {
             self.projection.redraw();
         }
@@ -109,15 +111,16 @@ impl Relay {
             std::mem::take(&mut self.projection.ready).into_iter().for_each(|update| self.send(&update));
         }
         self.viewer.mark_sent(&self.log, self.seen);
-        self.viewer.peer.room().await;
     }
 
     async fn take(&mut self, record: &Record) {
         let own = self.panels.is_some() && self.viewer.prompted(record.seq);
-        self.hushed &= matches!(record.event, Event::Title { .. } | Event::Usage { .. } | Event::Notice { .. });
+        self.hushed &= !matches!(record.event, Event::TurnStarted | Event::Setting { .. });
+        let cancelled = own && matches!(record.event, Event::TurnEnded { stop: Stop::Cancelled, .. });
         match &record.event {
             Event::Subagent { call, session } => self.begin_subagent(call, session, record.seq),
             Event::CallEnded { call, output } => self.end_subagent(call, output.failed).await,
+            _ if cancelled => self.viewer.end_questions(|_| true, false),
             _ => {}
         }
         self.projection.take(record, own);
@@ -126,9 +129,9 @@ impl Relay {
         }
         self.seen = record.seq;
         if !self.projection.is_gathering(&record.event) {
-            self.flush().await;
+            self.flush();
         }
-        self.hushed |= own && matches!(record.event, Event::TurnEnded { stop: Stop::Cancelled, .. });
+        self.hushed |= cancelled;
     }
 
     fn send(&self, update: &SessionUpdate) {
@@ -180,9 +183,11 @@ impl Relay {
             }
             // A fork keeps its source's history, but not the logs of subagents that were deleted with the source.
             for record in self.sessions.store().read(&self.log, self.seen, usize::MAX).await.unwrap_or_default() {
+                self.viewer.peer.room().await;
                 self.take(&record).await;
             }
-            self.flush().await;
+            self.projection.abandon();
+            self.flush();
             self.viewer.forget(&self.log);
         })
     }

@@ -2,11 +2,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use terret_core::log::{Seq, SessionId};
+use parking_lot::Mutex;
+use terret_core::log::{CallId, Seq, SessionId};
 use terret_core::session::Session;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::cards;
 use crate::acp;
 use crate::hub::Grants;
 use crate::rpc::Peer;
@@ -58,6 +60,8 @@ pub(crate) struct Viewer {
     sent: watch::Sender<HashMap<SessionId, Seq>>,
     /// The events after this one belong to a prompt that it is waiting on.
     own_after: AtomicU64,
+    /// The open cards of questions that are about no call, and so get no result from the log.
+    questions: Mutex<Vec<(acp::SessionId, CallId)>>,
 }
 
 /// Marks a turn as the viewer's own until it is dropped.
@@ -72,7 +76,8 @@ impl Drop for OwnTurn<'_> {
 impl Viewer {
     pub(crate) fn new(peer: Arc<Peer>, can: Abilities) -> Self {
         let (ready, gone) = (CancellationToken::new(), peer.closed().child_token());
-        Self { peer, can, ready, gone, sent: watch::Sender::default(), own_after: AtomicU64::new(Seq::MAX) }
+        let (sent, questions) = Default::default();
+        Self { peer, can, ready, gone, sent, questions, own_after: AtomicU64::new(Seq::MAX) }
     }
 
     pub(crate) fn prompts_after(&self, seq: Seq) -> OwnTurn<'_> {
@@ -102,6 +107,18 @@ impl Viewer {
             }
         }
         known.id().to_string().into()
+    }
+
+    pub(crate) fn begin_question(&self, session_id: acp::SessionId, card: CallId) {
+        self.questions.lock().push((session_id, card));
+    }
+
+    /// Gives each chosen card its final status, unless it has had one.
+    pub(crate) fn end_questions(&self, chosen: impl Fn(&CallId) -> bool, allowed: bool) {
+        for (session_id, card) in self.questions.lock().extract_if(.., |(_, card)| chosen(card)) {
+            self.peer
+                .notify("session/update", acp::SessionNotification::new(session_id, cards::answered(&card, allowed)));
+        }
     }
 
     pub(super) fn mark_sent(&self, id: &SessionId, seq: Seq) {

@@ -82,6 +82,25 @@ async fn a_question_about_no_call_gets_a_card_that_ends() {
 }
 
 #[tokio::test]
+async fn such_a_card_ends_before_a_cancelled_answer_even_if_the_question_outlives_the_turn() {
+    let (harness, mut client, session) = asking().await;
+    let _reply = crate::held_reply(&harness.model);
+    let prompt = client.begin_prompt(&session, "go").await;
+    let open = open_session(&harness, &session).unwrap();
+    let asking =
+        tokio::spawn(async move { open.ask(Question { reason: "Connect?".into(), ..Question::default() }).await });
+    client.until_method(PERMISSION).await;
+    client.cancel(&session).await;
+    client.stop_reason(&prompt).await;
+    assert_eq!(client.updates("tool_call_update").len(), 1);
+
+    asking.abort();
+    client.until_method("$/cancel_request").await;
+    client.call("auth/status", json!({})).await.unwrap();
+    assert_eq!(client.updates("tool_call_update").len(), 1);
+}
+
+#[tokio::test]
 async fn an_accepted_plan_changes_the_mode_picker() {
     let (harness, mut client, session) = asking().await;
     client.call("session/set_mode", json!({"sessionId": session, "modeId": "plan"})).await.unwrap();

@@ -41,7 +41,8 @@ async fn nothing_follows_a_cancelled_answer_until_the_next_turn() {
     assert_eq!(client.stop_reason(&prompt).await, "cancelled");
 
     client.frames.clear();
-    open_session(&harness, &session).unwrap().log(Event::Title { title: "Late".into() }).await.unwrap();
+    let late = [Event::Custom { kind: "test.late".into(), data: Value::Null }, Event::Title { title: "Late".into() }];
+    open_session(&harness, &session).unwrap().append(late).await.unwrap();
     tokio::time::sleep(Duration::from_secs(1)).await;
     client.call("auth/status", json!({})).await.unwrap();
     assert_eq!(client.frames.len(), 1);

@@ -159,6 +159,21 @@ async fn a_subagents_calls_and_questions_come_through_the_root_session() {
 }
 
 #[tokio::test]
+async fn a_cancel_leaves_no_card_of_a_subagents_open() {
+    let harness = rows().boot().await;
+    let (mut client, session) = Client::open(&harness, json!({})).await;
+    harness
+        .model
+        .call("Task", json!({"description": "Wait", "prompt": "wait"}))
+        .call("Bash", bash("echo be''gan; sleep 600"));
+    let prompt = client.begin_prompt(&session, "go").await;
+    client.until(|frame| frame.to_string().contains("began")).await;
+    client.cancel(&session).await;
+    client.stop_reason(&prompt).await;
+    assert_eq!(client.updates("tool_call_update").iter().filter(|update| update["status"] == "failed").count(), 2);
+}
+
+#[tokio::test]
 async fn a_client_that_follows_subagents_gets_the_childs_own_session() {
     let (client, session) = delegate(json!({"subagents": {}})).await;
     let announced = client.updates("subagent_update");
