@@ -76,16 +76,14 @@ fn the_typescript_client_does_the_same_over_websocket() {
 }
 
 #[test]
-#[ignore = "needs .ci/setup/acp-clients, and llama.cpp at TERRET_TEST_LLAMA_URL"]
+#[ignore = "needs .ci/setup/acp-clients, and .ci/setup/llama"]
 fn both_clients_stream_a_turn_from_a_real_model() {
     let mut world = world();
     world.env.insert("TERRET_BASE_URL".into(), std::env::var("TERRET_TEST_LLAMA_URL").unwrap());
     // A tiny model on a CPU is slow to read a long prompt, and may never stop.
-    world.patch(&[
-        "{id: allow_list, config: {patterns: []}}",
-        "{id: titles, disabled: true}",
-        "{id: prompt, disabled: true}",
-    ]);
+    let patch = "settings: {providers: {openai_compat: {models: {mock-model: {max_output: 16}}}}}\n\
+                 rows: [{id: allow_list, config: {patterns: []}}, {id: titles, disabled: true}]";
+    world.write(world.home.join(".terret/patch.yml"), patch);
     for client in [typescript(), python()] {
         let updates = turn(client, &world, "Say hello in one short sentence.", OVER_STDIO);
         assert!(
