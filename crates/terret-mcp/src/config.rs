@@ -78,12 +78,14 @@ impl TryFrom<RawServer> for ServerConfig {
     }
 }
 
-/// The variables or headers that a server is given.
-pub(crate) fn settings(server: &Server) -> &BTreeMap<String, String> {
-    match &server.transport {
-        Transport::Stdio { env, .. } => env,
-        Transport::Http { headers, .. } => headers,
-    }
+/// The variables that a server is given, or its headers and the query of its URL.
+pub(crate) fn settings(server: &Server) -> Vec<(&str, &str)> {
+    let (named, url) = match &server.transport {
+        Transport::Stdio { env, .. } => (env, ""),
+        Transport::Http { headers, url } => (headers, url.as_str()),
+    };
+    let query = url.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
+    named.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(query).collect()
 }
 
 pub(crate) fn keep_secrets(server: &Server, host: &Host) {

@@ -65,6 +65,9 @@ impl Wrap<Step> for Mcp {
     async fn wrap(&self, step: Step, next: Next<'_, Step>) -> Result<Flow, TurnError> {
         let root = step.session.root();
         if let Some(roster) = root.ctx().find::<Roster>() {
+            if step.number == 1 && step.session.parent().is_none() {
+                roster.retry(root);
+            }
             step.cancel.run_until_cancelled(roster.settle(root, self.timeouts().wait)).await;
             root.append(roster.publish(root)).await?;
         }

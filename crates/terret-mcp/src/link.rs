@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rmcp::model::Tool;
 use rmcp::{Peer, RoleClient};
 use terret_core::kernel::{BoxError, Host};
-use terret_core::seam::{REDACTED, Server};
+use terret_core::seam::{REDACTED, Server, Transport};
 use tokio::sync::Mutex;
 
 use crate::config::{self, Timeouts};
@@ -70,8 +70,16 @@ impl Link {
     }
 
     pub(crate) fn error(&self, cause: impl ToString) -> LinkError {
-        let given = config::settings(&self.server).values().filter(|value| value.len() > 3);
-        let cause = given.fold(cause.to_string(), |cause, value| cause.replace(value, REDACTED));
+        let mut cause = cause.to_string();
+        // Some services put the key in the path.
+        if let Transport::Http { url, .. } = &self.server.transport
+            && let Ok(url) = reqwest::Url::parse(url)
+        {
+            let target = url.path().to_owned() + &url.query().map_or(String::new(), |query| format!("?{query}"));
+            cause = if target == "/" { cause } else { cause.replace(&target, "/…") };
+        }
+        let given = config::settings(&self.server).into_iter().filter(|(_, value)| value.len() > 3);
+        let cause = given.fold(cause, |cause, (_, value)| cause.replace(value, REDACTED));
         LinkError { server: self.server.name.clone(), cause }
     }
 

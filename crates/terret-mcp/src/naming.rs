@@ -1,6 +1,4 @@
-//! Names and schemas that every provider accepts. One that a provider refuses would fail the whole request.
-
-use serde_json::{Map, Value, json};
+//! The names that servers' tools have in the log and in rules.
 
 const LONGEST_NAME: usize = 64;
 const LONGEST_SERVER: usize = 32;
@@ -28,28 +26,6 @@ fn fit(name: &str, room: usize, distinct: bool) -> String {
     safe
 }
 
-/// Makes the root an object with properties. A choice between objects becomes one object that has the properties
-/// of them all; the server still checks what it is sent.
-pub(crate) fn parameters(mut schema: Map<String, Value>) -> Value {
-    let mut properties = Map::new();
-    let combined = ["allOf", "anyOf", "oneOf"].map(|key| schema.shift_remove(key));
-    let whole = Value::Object(schema.clone());
-    let branches = combined.iter().flatten().filter_map(Value::as_array).flatten();
-    for part in [&whole].into_iter().chain(branches) {
-        let referred = part["$ref"].as_str().and_then(|target| whole.pointer(target.strip_prefix('#')?));
-        for (name, property) in referred.unwrap_or(part)["properties"].as_object().into_iter().flatten() {
-            match properties.get_mut(name) {
-                None => drop(properties.insert(name.clone(), property.clone())),
-                Some(known) if known == property => {}
-                Some(known) => *known = json!({"anyOf": [known.take(), property]}),
-            }
-        }
-    }
-    schema.retain(|key, value| !matches!(key.as_str(), "$schema" | "$ref" | "not" | "enum") && !value.is_null());
-    schema.extend([("type".into(), "object".into()), ("properties".into(), properties.into())]);
-    schema.into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,20 +39,5 @@ mod tests {
             assert!(name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)), "{name}");
             assert!(name.starts_with(&prefix(&long)) && !names[..at].contains(name), "{name}");
         }
-    }
-
-    #[test]
-    fn a_choice_at_the_root_is_flattened() {
-        let schema = json!({
-            "$defs": {"b": {"properties": {"kind": {"const": "b"}, "id": {"type": "integer"}}}},
-            "oneOf": [{"properties": {"kind": {"const": "a"}}, "required": ["kind"]}, {"$ref": "#/$defs/b"}],
-        });
-        let flat = parameters(schema.as_object().unwrap().clone());
-        assert_eq!((&flat["type"], flat.get("oneOf")), (&json!("object"), None));
-        assert_eq!(
-            flat["properties"],
-            json!({"kind": {"anyOf": [{"const": "a"}, {"const": "b"}]}, "id": {"type": "integer"}})
-        );
-        assert_eq!(parameters(Map::new()), json!({"type": "object", "properties": {}}));
     }
 }

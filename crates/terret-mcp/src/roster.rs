@@ -38,6 +38,14 @@ struct State {
 struct Member {
     link: Arc<Link>,
     tools: Vec<Arc<McpTool>>,
+    /// Its last listing failed, so the next prompt tries again.
+    failed: bool,
+}
+
+impl State {
+    fn member(&mut self, link: &Arc<Link>) -> Option<&mut Member> {
+        self.servers.values_mut().find(|member| Arc::ptr_eq(&member.link, link))
+    }
 }
 
 impl Roster {
@@ -63,28 +71,47 @@ impl Roster {
         let replaced = {
             let mut state = self.0.lock();
             state.unpublished = true;
-            state.servers.insert(prefix, Member { link: link.clone(), tools: Vec::new() })
+            state.servers.insert(prefix, Member { link: link.clone(), tools: Vec::new(), failed: false })
         };
         if let Some(Member { link, .. }) = replaced {
             ctx.spawn(async move { link.close().await });
         }
         let closing = link.clone();
         ctx.on_end(async move { closing.close().await });
-        self.list(session, link);
+        self.list_for_next_step(session, link);
     }
 
-    /// Lists the server's tools in the background.
-    fn list(self: &Arc<Self>, session: &Session, link: Arc<Link>) {
+    /// Tries again, without waiting, each server whose failure the user has been told of.
+    pub(crate) fn retry(self: &Arc<Self>, session: &Session) {
+        let mut state = self.0.lock();
+        if state.warnings.is_empty() {
+            for member in state.servers.values_mut().filter(|member| member.failed) {
+                member.failed = false;
+                self.list(session, member.link.clone());
+            }
+        }
+    }
+
+    fn list_for_next_step(self: &Arc<Self>, session: &Session, link: Arc<Link>) {
+        let listing = (link.server.name.clone(), self.list(session, link));
+        self.0.lock().listings.push(listing);
+    }
+
+    /// Lists the server's tools in the background. The receiver fires when that is over.
+    fn list(self: &Arc<Self>, session: &Session, link: Arc<Link>) -> oneshot::Receiver<()> {
         let (done, listing) = oneshot::channel();
-        self.0.lock().listings.push((link.server.name.clone(), listing));
         let roster = self.clone();
         session.ctx().spawn(async move {
             match link.list_tools().await {
                 Ok(tools) => roster.take_in(&link, tools),
-                Err(error) => roster.warn(error.to_string()),
+                Err(error) => {
+                    roster.warn(error.to_string());
+                    roster.0.lock().member(&link).into_iter().for_each(|member| member.failed = true);
+                }
             }
             let _ = done.send(());
         });
+        listing
     }
 
     fn take_in(&self, link: &Arc<Link>, mut tools: Vec<rmcp::model::Tool>) {
@@ -95,7 +122,7 @@ impl Roster {
         tools.sort_by(|a, b| a.name.cmp(&b.name));
         let mut state = self.0.lock();
         state.unpublished = true;
-        if let Some(member) = state.servers.values_mut().find(|member| Arc::ptr_eq(&member.link, link)) {
+        if let Some(member) = state.member(link) {
             member.tools = tools.into_iter().map(|tool| Arc::new(McpTool::new(link.clone(), tool))).collect();
         }
     }
@@ -103,7 +130,7 @@ impl Roster {
     /// Waits a bounded time for the servers that are starting, or whose tools have changed. None is waited for twice.
     pub(crate) async fn settle(self: &Arc<Self>, session: &Session, patience: Duration) {
         let links: Vec<_> = self.0.lock().servers.values().map(|member| member.link.clone()).collect();
-        links.into_iter().filter(|link| link.take_change()).for_each(|link| self.list(session, link));
+        links.into_iter().filter(|link| link.take_change()).for_each(|link| self.list_for_next_step(session, link));
         let listings = std::mem::take(&mut self.0.lock().listings);
         let wait = |(name, listing)| async move {
             if tokio::time::timeout(patience, listing).await.is_err() {

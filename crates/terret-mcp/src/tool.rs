@@ -10,7 +10,7 @@ use rmcp::service::PeerRequestOptions;
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::Value;
 use terret_core::log::{Content, ToolSpec};
-use terret_core::prelude::{Approval, Call, Intent, Kind, Output, ToolError, Traits, async_trait};
+use terret_core::prelude::{Call, Intent, Kind, Output, ToolError, Traits, async_trait};
 use terret_core::text;
 use terret_core::tool::DynTool;
 
@@ -33,7 +33,7 @@ impl McpTool {
         let spec = ToolSpec {
             name: naming::tool_name(&link.server.name, &tool.name),
             description: text::head(tool.description.as_deref().unwrap_or(&tool.name), LONGEST_DESCRIPTION).into(),
-            parameters: naming::parameters(Arc::unwrap_or_clone(tool.input_schema)),
+            parameters: Arc::unwrap_or_clone(tool.input_schema).into(),
         };
         Self {
             title: text::headline(
@@ -85,7 +85,7 @@ impl DynTool for McpTool {
     }
 
     fn traits(&self) -> Traits {
-        if self.read_only { Traits { approval: Approval::Policy, ..Traits::PURE } } else { Traits::CAUTIOUS }
+        if self.read_only { Traits::PURE } else { Traits::CAUTIOUS }
     }
 
     fn intent(&self, _: &Value) -> Result<Intent, ToolError> {

@@ -2,6 +2,7 @@
 # A stdio MCP server with a tool for each way that a server can behave. It notes what it sees in its working folder.
 echo $$ >>started
 [ -z "${FAIL_WITH:-}" ] || { echo "cannot log in with $FAIL_WITH" >&2; exit 1; }
+[ ! -e broken ] || exit 1
 while [ -e hold ]; do sleep 0.05; done
 sleep 600 &
 echo $! >>started

@@ -111,6 +111,24 @@ async fn a_failed_start_is_reported_without_the_servers_variables() {
 }
 
 #[tokio::test]
+async fn a_server_that_failed_is_tried_again() {
+    let harness = with_server(json!({}), json!({})).file("broken", "").boot().await;
+    assert!(offered(&harness).await.is_empty());
+    std::fs::remove_file(harness.project().join("broken")).unwrap();
+    until(async || offered(&harness).await.len() == 5).await;
+}
+
+#[tokio::test]
+async fn a_failure_does_not_quote_the_path_or_query_of_a_url() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let servers = json!({"s": {"url": format!("http://{closed}/k/in-the-path?t=in-the-query")}});
+    let harness = Harness::builder().row("Terret::MCP", json!({"servers": servers})).boot().await;
+    assert!(offered(&harness).await.is_empty());
+    let told = notices(&harness).await;
+    assert!(told.contains("`s` failed") && !told.contains("in-the-"), "{told}");
+}
+
+#[tokio::test]
 async fn a_server_that_policy_could_not_admit_is_never_started() {
     let harness =
         with_server(json!({}), json!({})).row("Terret::AllowList", json!({"patterns": ["mcp__t__*"]})).boot().await;
