@@ -7,13 +7,15 @@ use parking_lot::Mutex;
 use terret_core::CancellationToken;
 use terret_core::log::{Content, Event, Message, Part, Seq, Stop};
 use terret_core::prelude::*;
-use terret_core::session::{Sessions, Update};
+use terret_core::session::{Flow, Sessions, Step, TurnError, Update};
 use terret_core::text::headline;
 use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 const BRIEFING: &str = "You are a subagent. Do the task that follows. Your last message is all that the agent who \
-                        sent you will see, so make it a complete and concise report.";
+                        sent you will see, so make it a complete and concise report. Your jobs end when you \
+                        do, so collect them first.";
 
 /// Adds the tool `Task`, which hands work to a subagent: a child session with a fresh context and no more rights.
 #[derive(Deserialize, JsonSchema)]
@@ -40,6 +42,7 @@ impl Plugin for Task {
 
     async fn mount(self, ctx: &Ctx) -> Result<(), BoxError> {
         ctx.tool(self);
+        ctx.wrap(AwaitSubagents);
         Ok(())
     }
 }
@@ -59,6 +62,24 @@ struct Args {
 /// A session's running subagents. Each parent has its own, as a shared limit could leave parents waiting for ever.
 #[derive(Default)]
 struct Slots(OnceLock<Arc<Semaphore>>);
+
+/// The tasks that see a session's subagents to their close.
+#[derive(Default)]
+struct Supervisors(TaskTracker);
+
+/// Holds a cancelled step open until its subagents have ended, so that none logs or shows anything after the turn.
+struct AwaitSubagents;
+
+#[async_trait]
+impl Wrap<Step> for AwaitSubagents {
+    async fn wrap(&self, step: Step, next: Next<'_, Step>) -> Result<Flow, TurnError> {
+        let supervisors = step.session.ctx().local::<Supervisors>();
+        let flow = next.run(step).await;
+        supervisors.0.close();
+        supervisors.0.wait().await;
+        flow
+    }
+}
 
 /// The root session's turn, and how many subagents it has started.
 #[derive(Default)]
@@ -88,6 +109,7 @@ impl Tool for Task {
         let slots = call.ctx().local::<Slots>().0.get_or_init(|| Semaphore::new(permits).into()).clone();
         let _slot = slots.acquire().await?;
 
+        let supervisors = call.ctx().local::<Supervisors>();
         let (sessions, call, cancel) = (call.ctx().get::<Sessions>()?, call.clone(), call.cancel().child_token());
         let _if_dropped = cancel.clone().drop_guard();
         // This future is dropped on a cancel, and so a task of its own sees the child to its close.
@@ -97,7 +119,7 @@ impl Tool for Task {
             sessions.close(child.id()).await;
             report
         };
-        tokio::spawn(supervise.in_current_span()).await?
+        supervisors.0.spawn(supervise.in_current_span()).await?
     }
 }
 

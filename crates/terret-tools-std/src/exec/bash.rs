@@ -7,7 +7,7 @@ use terret_core::seam::{Control, Exit, Process, Sandbox, Signal};
 use terret_core::text::headline;
 use tokio::time::sleep;
 
-use super::capture::Capture;
+use super::capture::{Capture, plain};
 use super::drain::{self, Ended};
 use super::shell::{LARGEST_REPORT, Shell, Started};
 use super::{GRACE, annotate};
@@ -69,7 +69,7 @@ impl Tool for Bash {
         let Process { mut stdout, mut stderr, control, .. } = process;
 
         let (mut capture, mut report, mut timed_out) = (Capture::new(call.ctx()), Vec::new(), false);
-        let show = |bytes: &[u8]| call.progress(capture.push(bytes));
+        let show = |bytes: &[u8]| call.progress(&plain(capture.push(bytes)));
         let note = |bytes: &[u8]| report.extend(bytes.iter().take(LARGEST_REPORT - report.len()));
         let ended = tokio::select! {
             biased;
@@ -84,7 +84,8 @@ impl Tool for Bash {
         let text = capture.take(call, ended.is_none());
         let Some(Ended { exit, survivors }) = ended else {
             let session = call.session().clone();
-            call.ctx().spawn(async move {
+            // A subagent's own scope is about to end.
+            call.session().root().ctx().spawn(async move {
                 let _ = control.wait().await;
                 enclosure
                     .after_command(None)

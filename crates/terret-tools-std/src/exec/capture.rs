@@ -1,5 +1,7 @@
 //! A process's output in bounded memory: its head and tail for the model, and a capped copy of the whole on disk.
 
+use std::borrow::Cow;
+
 use bstr::ByteSlice;
 use encoding_rs::{Decoder, UTF_8};
 use terret_core::prelude::*;
@@ -76,7 +78,7 @@ impl Capture {
             self.shed();
         }
         let tail = std::mem::replace(&mut self.text, held);
-        let Some(mut overflow) = self.overflow.take() else { return plain(&tail) };
+        let Some(mut overflow) = self.overflow.take() else { return plain(&tail).into() };
         overflow.save(&tail);
 
         let Overflow { head, size, copy, whole } = overflow;
@@ -115,12 +117,16 @@ impl Capture {
     }
 }
 
-/// Drops colours and other escape sequences.
-fn plain(text: &str) -> String {
+/// Drops colours and other escape sequences, which could also hide a secret from the redactor.
+pub(super) fn plain(text: &str) -> Cow<'_, str> {
     let strip = |piece: &str| {
         // The stripper would drop tabs and carriage returns too.
         let (words, separator) = piece.split_at(piece.trim_end_matches(['\t', '\r', '\n']).len());
         if words.contains('\x1b') { strip_ansi_escapes::strip_str(words) + separator } else { piece.into() }
     };
-    if text.contains('\x1b') { text.split_inclusive(['\t', '\r', '\n']).map(strip).collect() } else { text.into() }
+    if text.contains('\x1b') {
+        text.split_inclusive(['\t', '\r', '\n']).map(strip).collect::<String>().into()
+    } else {
+        text.into()
+    }
 }
