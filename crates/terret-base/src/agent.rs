@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use terret_core::log::{Event, Level, Part, Preamble, Stop};
+use terret_core::log::{Event, Level, Part, Preamble, Stop, ToolSpec};
 use terret_core::model::{Inference, Models, Request, Role};
 use terret_core::prelude::*;
 use terret_core::seam::Section;
@@ -94,7 +94,7 @@ async fn take_step(Step { session, cancel, .. }: Step) -> Result<Flow, TurnError
 /// Reads the request from the log. The preamble is logged first, if it is missing or its tools have changed.
 async fn next_request(session: &Session) -> Result<Request, TurnError> {
     let tools = pipeline::offered(session);
-    if session.state(|state| state.conversation.preamble.as_ref().is_none_or(|logged| logged.tools != tools)) {
+    if !is_logged(session, &tools) {
         let sections = join_all(session.ctx().all::<dyn Section>().iter().map(|section| section.render(session))).await;
         let system = sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
         session.log(Event::Preamble(Arc::new(Preamble { system, tools }))).await?;
@@ -104,4 +104,11 @@ async fn next_request(session: &Session) -> Result<Request, TurnError> {
         messages: state.conversation.messages(),
         max_output: None,
     }))
+}
+
+fn is_logged(session: &Session, tools: &[Arc<ToolSpec>]) -> bool {
+    let Some(logged) = session.state(|state| state.conversation.preamble.clone()) else { return false };
+    let again = || Event::Preamble(Arc::new(Preamble { system: logged.system.clone(), tools: tools.to_vec() }));
+    // The log's copy differs for good if a description holds a secret.
+    logged.tools == tools || session.ctx().redact_event(again()) == Some(Event::Preamble(logged.clone()))
 }

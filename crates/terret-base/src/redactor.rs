@@ -12,7 +12,7 @@ use terret_core::seam::{Redactor, Sighting};
 /// Keeps secrets out of the log, and so out of sight of clients and models.
 #[derive(Deserialize, JsonSchema)]
 struct RedactorRow {
-    /// More values to hide, usually `!env NAME`. One shorter than 8 bytes is not hidden.
+    /// More values to hide, usually `!env NAME`. A very short one, or a plain word, is not hidden.
     #[serde(default)]
     secrets: Vec<Option<String>>,
 }

@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use terret_core::log::{Content, Event, Message, Preamble, Stop};
 use terret_core::model::{Inference, Request, Role};
 use terret_core::prelude::*;
-use terret_core::seam::Redactor;
 use terret_core::session::{Turn, TurnError};
 use terret_core::{CancellationToken, text};
 
@@ -102,7 +101,7 @@ async fn opening(turn: &Turn) -> Result<Cow<'_, [Content]>, TurnError> {
 fn excerpt(session: &Session, prompt: &[Content]) -> Option<String> {
     let (words, attached): (Vec<_>, Vec<_>) = prompt.iter().partition(|piece| matches!(piece, Content::Text { .. }));
     let whole = words.into_iter().chain(attached).map(Content::to_string).collect::<Vec<_>>().join("\n");
-    let safe = session.ctx().find::<dyn Redactor>().map_or(whole.as_str().into(), |redactor| redactor.redact(&whole));
+    let safe = session.ctx().redact(&whole);
     Some(text::head(safe.trim(), EXCERPT).to_owned()).filter(|excerpt| !excerpt.is_empty())
 }
 

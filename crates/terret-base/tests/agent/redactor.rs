@@ -11,7 +11,8 @@ use crate::support::with_tools;
 const SECRET: &str = "plain \"value\" é 41e0";
 
 async fn boot() -> Harness {
-    with_tools(Harness::builder().row("Terret::Redactor", json!({"secrets": [SECRET, "short", null]}))).await
+    with_tools(Harness::builder().row("Terret::Redactor", json!({"secrets": [SECRET, "short", "postgres", null]})))
+        .await
 }
 
 fn key(prefix: &str) -> String {
@@ -29,7 +30,7 @@ async fn secrets_go_and_their_lookalikes_stay() {
         assert_eq!(redactor.redact(&format!("key=\"{secret}\";")), "key=\"[REDACTED]\";");
     }
     assert_eq!(redactor.redact(&pem()), "[REDACTED]\n-----END RSA PRIVATE KEY-----");
-    let names = ["sk-learn-model-selection-guide", "npm_config_strict_ssl_and_a_few_more_words_here", "short"];
+    let names = ["sk-learn-model-selection-guide", "npm_config_strict_ssl_and_a_few_more_words_here", "short postgres"];
     for text in
         names.map(String::from).into_iter().chain([key("task-"), "if s == \"-----BEGIN PRIVATE KEY-----\" {".into()])
     {
@@ -67,6 +68,16 @@ async fn any_split_of_a_text_redacts_as_the_whole_does() {
         Ok(())
     });
     result.unwrap();
+}
+
+#[tokio::test]
+async fn a_secret_in_a_tools_description_does_not_log_the_preamble_at_every_step() {
+    let harness = boot().await;
+    harness.ctx().host().keep_secret("claims to touch");
+    harness.model.call("Read", json!({})).say("done");
+    harness.prompt("go").await.unwrap();
+    assert_eq!(harness.events().await.iter().filter(|event| matches!(event, Event::Preamble(_))).count(), 1);
+    assert!(harness.model.requests()[1].preamble.tools[0].description.contains("[REDACTED]"));
 }
 
 #[tokio::test]

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-/// Shorter values are placeholders such as `none`, and hiding them would garble ordinary text.
+/// Hiding a shorter value, or a plain word such as `postgres`, would garble ordinary text and give the value away.
 const SHORTEST_SECRET: usize = 8;
+const LONGEST_WORD: usize = 10;
 
 /// A variable counts as a credential when one of these is a word of its name.
 const SECRET_WORDS: [&str; 9] =
@@ -70,7 +71,8 @@ impl Host {
     /// Marks a value as a secret, which the redactor and [`child_env`](Self::child_env) then keep out of sight.
     pub fn keep_secret(&self, value: &str) {
         let (value, mut secrets) = (value.trim(), self.secrets.write());
-        if value.len() >= SHORTEST_SECRET && !secrets.iter().any(|known| known == value) {
+        let plain_word = value.len() <= LONGEST_WORD && value.bytes().all(|byte| byte.is_ascii_lowercase());
+        if value.len() >= SHORTEST_SECRET && !plain_word && !secrets.iter().any(|known| known == value) {
             *secrets = secrets.iter().cloned().chain([value.to_owned()]).collect();
         }
     }

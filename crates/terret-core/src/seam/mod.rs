@@ -17,7 +17,6 @@ pub use fs::{Access, Fs, FsError, Readable};
 pub use interface::{
     Choice, Command, CommandInfo, CommandResult, Extension, Interviewer, OptionView, Section, SessionOption,
 };
-pub(crate) use redact::redact_event;
 pub use redact::{REDACTED, RedactStream, Redactor, Sighting};
 pub use sandbox::{Control, Enclosure, Exit, Io, Process, Sandbox, SandboxError, Signal, Spec};
 pub use servers::{Server, ToolServers, Transport};

@@ -22,6 +22,21 @@ pub trait Redactor: Send + Sync {
     }
 }
 
+impl Ctx {
+    /// The text as the log would hold it, for what is shown or cut without passing through the log.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.find::<dyn Redactor>().map_or(text.into(), |redactor| redactor.redact(text))
+    }
+
+    /// The event as the log would hold it, if at all.
+    pub fn redact_event(&self, event: Event) -> Option<Event> {
+        match self.find::<dyn Redactor>() {
+            Some(redactor) => redact_event(&*redactor, event),
+            None => Some(event),
+        }
+    }
+}
+
 /// What a [`Redactor`] found. Its offsets fall on character boundaries.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Sighting {
@@ -98,7 +113,7 @@ impl RedactStream {
 }
 
 /// Redacts every string of an event, found through its JSON form so that no field can be forgotten.
-pub(crate) fn redact_event(redactor: &dyn Redactor, mut event: Event) -> Option<Event> {
+fn redact_event(redactor: &dyn Redactor, mut event: Event) -> Option<Event> {
     if let Event::Text { text } | Event::Thought { text } = &mut event {
         redact_in_place(redactor, text);
         return Some(event);

@@ -19,7 +19,6 @@ pub use turn::{Agent, Flow, Running, Step, Turn, TurnError};
 
 use crate::kernel::{Ctx, Scope};
 use crate::log::{Event, Record, Seq, SessionId, SessionInfo, State, StoreError};
-use crate::seam::{Redactor, redact_event};
 
 /// A handle to an open session. Get one from [`Sessions`]; clones share it.
 #[derive(Clone)]
@@ -105,10 +104,7 @@ impl Session {
     ///
     /// It fails with [`StoreError::Busy`] while another process drives the session.
     pub async fn append(&self, events: impl IntoIterator<Item = Event>) -> Result<Seq, StoreError> {
-        let events = match self.ctx().find::<dyn Redactor>() {
-            Some(redactor) => events.into_iter().filter_map(|event| redact_event(&*redactor, event)).collect(),
-            None => events.into_iter().collect(),
-        };
+        let events = events.into_iter().filter_map(|event| self.ctx().redact_event(event)).collect();
         let records = self.0.journal.append(events).await?;
         let head = records.last().map_or_else(|| self.head(), |record| record.seq);
         self.ctx().emit(&Logged { session: self.clone(), records });

@@ -13,7 +13,6 @@ use super::guard::Tally;
 use super::{Call, Concurrency, DynTool, Execute, Guard, Intent, Output, Rewrite, ToolError};
 use crate::kernel::Hint;
 use crate::log::{Answer, CallId, Content, Event, StoreError, ToolCall, ToolSpec};
-use crate::seam::Redactor;
 use crate::session::{Question, Session};
 use crate::text;
 
@@ -222,7 +221,7 @@ fn bound(session: &Session, mut output: Output) -> Output {
     if length > LONGEST_RESULT {
         let (words, images): (Vec<_>, Vec<_>) = output.content.into_iter().partition(texts);
         let whole = Content::join(&words);
-        let safe = session.ctx().find::<dyn Redactor>().map_or(whole.as_str().into(), |r| r.redact(&whole));
+        let safe = session.ctx().redact(&whole);
         output.content = [Content::text(text::clip(&safe, LONGEST_RESULT))].into_iter().chain(images).collect();
     }
     output.diffs = bound_diffs(output.diffs);

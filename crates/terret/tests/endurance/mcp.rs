@@ -50,5 +50,8 @@ fn an_http_server_from_the_editor() {
     server.env("PORT", address.port().to_string()).stdout(Stdio::null()).stderr(Stdio::null());
     let _server = Killed(server.spawn().unwrap());
     wait_for("the server to listen", || TcpStream::connect(address).is_ok());
-    use_its_tools(&world, json!([{"type": "http", "name": "real", "url": format!("http://{address}/mcp"), "headers": []}]));
+    use_its_tools(
+        &world,
+        json!([{"type": "http", "name": "real", "url": format!("http://{address}/mcp"), "headers": []}]),
+    );
 }

@@ -52,7 +52,10 @@ fn one_session(world: &World, editor: &Editor, random: &mut fastrand::Rng) {
 
 fn children(pid: u32) -> usize {
     let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-    tasks.filter_map(|task| std::fs::read_to_string(task.path().join("children")).ok()).map(|pids| pids.split_whitespace().count()).sum()
+    tasks
+        .filter_map(|task| std::fs::read_to_string(task.path().join("children")).ok())
+        .map(|pids| pids.split_whitespace().count())
+        .sum()
 }
 
 fn descriptors(pid: u32) -> usize {
@@ -105,5 +108,9 @@ fn nothing_leaks_in_docker() {
         let listing = Command::new("docker").args(["ps", "--all", "--quiet", "--filter", &ours]).output().unwrap();
         listing.status.success() && listing.stdout.is_empty()
     };
-    soak(&world, json!({"id": "sandbox", "plugin": "Terret::Sandbox::Docker", "config": {"image": image}}), no_container);
+    soak(
+        &world,
+        json!({"id": "sandbox", "plugin": "Terret::Sandbox::Docker", "config": {"image": image}}),
+        no_container,
+    );
 }

@@ -10,7 +10,6 @@ use rustix::termios::{QueueSelector, tcflush};
 use terret_core::Session;
 use terret_core::kernel::ServiceError;
 use terret_core::log::Answer;
-use terret_core::seam::Redactor;
 use terret_core::session::{Approver, Question};
 use tokio::sync::{mpsc, oneshot};
 
@@ -51,10 +50,7 @@ fn keyboard() -> Option<File> {
 #[async_trait]
 impl Approver for Terminal {
     async fn approve(&self, session: &Session, question: &Question) -> Answer {
-        let mut text = describe(question);
-        if let Some(redactor) = session.ctx().find::<dyn Redactor>() {
-            text = redactor.redact(&text).into_owned();
-        }
+        let text = session.ctx().redact(&describe(question)).into_owned();
         let (reply, answer) = oneshot::channel();
         let pending =
             Pending { keyboard: self.keyboard.clone(), text, offers_always: !question.rules.is_empty(), reply };
