@@ -66,7 +66,7 @@ impl Supervised {
         let this = Arc::new(Self { row, policy, session: session.clone(), gate, notes, state: Mutex::default() });
         this.prepare(&mut *this.state.lock().await).await?;
 
-        // A cancelled command never reaches `after_command`.
+        // A job may run for days, and what changes between turns is far more likely to be the user's doing.
         let weak = Arc::downgrade(&this);
         session.ctx().observe(move |logged: &Logged| {
             let ended = logged.records.iter().any(|record| matches!(record.event, Event::TurnEnded { .. }));

@@ -21,7 +21,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::bridge::Bridge;
 use super::engine::{Engine, LABEL};
 use super::{Docker, exec};
-use crate::policy::UNATTENDED;
 use crate::proxy::Proxy;
 use crate::row::{Boot, Instance};
 use crate::wire::Bind;
@@ -117,7 +116,7 @@ fn body(engine: &Engine, config: &Docker, order: &Boot<'_>, binds: &[Bind]) -> C
     };
     let host = &order.policy.host;
     let passed = PASSED.into_iter().filter_map(|name| Some((name, host.var(name)?)));
-    let env = passed.chain(UNATTENDED).chain([("HOME", HOME), ("TMPDIR", "/tmp")]);
+    let env = passed.chain([("HOME", HOME), ("TMPDIR", "/tmp")]);
     let roots = order.policy.workspace.roots().iter();
     let writable = roots.filter(|root| rustix::fs::access(*root, rustix::fs::Access::WRITE_OK).is_ok());
     ContainerCreateBody {

@@ -8,10 +8,6 @@ use terret_core::kernel::Host;
 
 use super::within;
 
-/// Nobody is there to close an editor, page or type a password.
-pub(crate) const UNATTENDED: [(&str, &str); 4] =
-    [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_PAGER", "cat"), ("PAGER", "cat")];
-
 /// These lead to the host's sockets.
 const SOCKETS: [&str; 8] = [
     "DBUS_SESSION_BUS_ADDRESS",
@@ -52,8 +48,7 @@ pub(crate) struct Env(BTreeMap<OsString, OsString>);
 
 impl Env {
     pub(crate) fn of(host: &Host) -> Self {
-        let unattended = UNATTENDED.map(|(name, value)| (name.into(), value.into()));
-        Self(host.child_env().into_iter().chain(unattended).collect())
+        Self(host.child_env().into_iter().collect())
     }
 
     /// Leaves out what points at things that a confined process cannot reach.

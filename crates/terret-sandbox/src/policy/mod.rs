@@ -11,7 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use env::{Env, UNATTENDED};
+pub(crate) use env::Env;
 use parking_lot::Mutex;
 pub(crate) use state::State;
 use terret_core::kernel::Host;

@@ -30,7 +30,7 @@ async fn pipes_and_exits_are_the_processs_own(kind: Kind) {
     assert_eq!([output, errors], ["in", "err\n"]);
     assert_eq!(process.control.wait().await.unwrap(), Exit::Code(7));
     assert_eq!(rig.run("kill -USR1 $$").await.exit, Exit::Signal(libc::SIGUSR1));
-    assert_eq!(rig.ok("yes | head -1; echo $GIT_EDITOR $GIT_TERMINAL_PROMPT > /dev/stdout").await, "y\ntrue 0\n");
+    assert_eq!(rig.ok("yes | head -1; echo named > /dev/stdout").await, "y\nnamed\n");
     rig.fails(": < /dev/tty").await;
     rig.shutdown().await;
 }
