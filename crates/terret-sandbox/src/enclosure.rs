@@ -1,6 +1,7 @@
 //! Keeps one session's sandbox true to its promises from one command to the next.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use terret_core::log::{Event, Level};
@@ -50,7 +51,7 @@ struct State {
     audited: Option<SystemTime>,
     /// A command has begun, and has not been seen to end.
     commanding: bool,
-    quick: bool,
+
     stopped: bool,
 }
 
@@ -147,14 +148,14 @@ impl Supervised {
         sight
     }
 
-    async fn look(&self, state: &mut State) -> Sight {
+    async fn look(&self, state: &State) -> Sight {
         let (began, policy, known) = (Instant::now(), self.policy.clone(), state.audit.git_folders.clone());
-        let sight = match state.quick {
+        let sight = match self.row.quick.load(Ordering::Relaxed) {
             true => None,
             false => tokio::task::spawn_blocking(move || Sight::take(&policy, &known)).await.ok(),
         };
         let sight = sight.unwrap_or_else(|| Sight::take(&self.policy, &state.audit.git_folders));
-        state.quick = began.elapsed() < QUICK;
+        self.row.quick.store(began.elapsed() < QUICK, Ordering::Relaxed);
         sight
     }
 

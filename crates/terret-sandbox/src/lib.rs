@@ -14,7 +14,7 @@
 //! dies.
 //!
 //! Processes on this machine are started by helpers, which are the running executable itself, entered before `main`.
-//! So a program that links this crate needs no setup, but it must be an executable and not a library that another loads.
+//! So a program that links this crate needs no setup, but it must be an executable, not a library that another loads.
 
 mod docker;
 mod enclosure;

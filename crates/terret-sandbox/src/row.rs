@@ -1,6 +1,7 @@
 //! What the three rows share: each is a [`Backend`], which this makes into the `Sandbox` service.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use terret_core::prelude::*;
@@ -66,12 +67,15 @@ pub(crate) trait Instance: Send + Sync {
 pub(crate) struct Confining {
     pub backend: Box<dyn Backend>,
     pub grants: Grants,
+    /// Whether the last look at the workspace was quick.
+    pub quick: AtomicBool,
     policy: OnceCell<Arc<Policy>>,
 }
 
 impl Confining {
     pub(crate) fn mount(ctx: &Ctx, backend: impl Backend, grants: Grants) -> Result<(), BoxError> {
-        let row = Arc::new(Self { backend: Box::new(backend), grants: grants.checked()?, policy: OnceCell::new() });
+        let (backend, grants) = (Box::new(backend), grants.checked()?);
+        let row = Arc::new(Self { backend, grants, quick: AtomicBool::new(false), policy: OnceCell::new() });
         let service = Arc::new(Provided(row.clone()));
         ctx.provide::<dyn Sandbox>(service.clone())?;
         ctx.add::<dyn Section>(service);
@@ -109,8 +113,8 @@ impl Sandbox for Provided {
 impl Section for Provided {
     async fn render(&self, _: &Session) -> Option<String> {
         Some(format!(
-            "Commands run in a sandbox ({}). They can write only in the workspace, $TMPDIR and a private $HOME, and cannot \
-             read secrets or change git's hooks and config. If it blocks you, tell the user; do not work around it.",
+            "Commands run in a sandbox ({}). They can write only in the workspace, $TMPDIR and a private $HOME, and \
+             cannot read secrets or change git's hooks and config. If it blocks you, tell the user; do not work around it.",
             self.0.grants.network()
         ))
     }

@@ -51,7 +51,14 @@ impl Container {
             order.gate.filter(|_| !order.grants.hosts.is_empty()).map(|gate| Bridge::new(gate.clone())).transpose()?;
         let mut binds = binds(order)?;
         binds.extend(bridge.iter().flat_map(Bridge::binds));
-        let id = engine.api.create_container(None, body(&engine, config, order, &binds)).await?.id;
+        let body = body(&engine, config, order, &binds);
+        // A cancel must not strand a container that is made and not started. One that runs ends when it is dropped.
+        let started = tokio::spawn(Self::run(engine, body, bridge)).await?;
+        started.map_err(|error| format!("a container of {} did not start: {error}", config.image).into())
+    }
+
+    async fn run(engine: Engine, body: ContainerCreateBody, bridge: Option<Bridge>) -> Result<Self, BoxError> {
+        let id = engine.api.create_container(None, body).await?.id;
         let run = async {
             let options =
                 AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
@@ -65,13 +72,11 @@ impl Container {
             }
             Ok::<_, BoxError>(container)
         };
-        match run.await {
-            Ok(container) => Ok(container),
-            Err(error) => {
-                engine.remove(&id).await;
-                Err(format!("a container of {} did not start: {error}", config.image).into())
-            }
+        let started = run.await;
+        if started.is_err() {
+            engine.remove(&id).await;
         }
+        started
     }
 }
 
@@ -150,7 +155,7 @@ impl Keeper {
         let relay = async move {
             loop {
                 tokio::select! {
-                    Some(order) = ordered.recv() => drop(input.write_all(order.as_bytes()).await.and(input.flush().await)),
+                    Some(order) = ordered.recv() => drop(input.write_all(order.as_bytes()).await),
                     piece = output.next() => match piece {
                         Some(Ok(_)) => answer.send_replace(()),
                         _ => return,

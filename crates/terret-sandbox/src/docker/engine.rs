@@ -29,8 +29,8 @@ pub(super) enum EngineError {
     )]
     Unreachable(String),
     #[error(
-        "the image {0} could not be pulled ({1}). Pull it yourself with `docker pull`, set `image` in the `sandbox` row, \
-         or set that row's plugin to Terret::Sandbox::Native, with `config: {{}}`"
+        "the image {0} could not be pulled ({1}). Pull it yourself with `docker pull`, set `image` in the `sandbox` \
+         row, or set that row's plugin to Terret::Sandbox::Native, with `config: {{}}`"
     )]
     Pull(String, String),
 }

@@ -1,32 +1,24 @@
 //! A process in a container.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use bollard::container::LogOutput;
 use bollard::exec::{CreateExecOptions, ResizeExecOptions, StartExecOptions, StartExecResults};
+use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, Stream, StreamExt};
 use terret_core::prelude::*;
 use terret_core::seam::{Control, Exit, Io, Process, SandboxError, Signal, Spec};
-use tokio::io::{AsyncWriteExt, DuplexStream, duplex};
+use tokio::io::{AsyncWriteExt, duplex};
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::container::{Container, Keeper, PATIENCE};
+use super::output;
 
-/// Puts on the mark by which the keeper finds all that the process starts, and says so before becoming the process.
-const WRAPPER: &str = r#"ulimit -S -x "$0"
-cd -- "$1" 2>/dev/null || { echo "there is no folder $1"; exit; }
-type -P -- "$2" >/dev/null || { echo "$2: there is no such program in the image"; exit; }
-printf '\6'
-exec -- "${@:2}""#;
-/// What the wrapper prints when all is well.
-const STARTED: u8 = 6;
 const BUFFER: usize = 64 << 10;
-
-type Pieces = Pin<Box<dyn Stream<Item = Result<LogOutput, bollard::errors::Error>> + Send>>;
+/// How long the output is given to close after an exit. If it stays open, something that was left running holds it.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) fn lost() -> SandboxError {
     SandboxError::Lost("its container ended".into())
@@ -45,8 +37,10 @@ async fn start(
     spec: Spec,
     mark: u32,
 ) -> Result<Process, BoxError> {
-    let wrapper = ["bash".into(), "-c".into(), WRAPPER.into(), mark.to_string(), spec.cwd.to_string_lossy().into()];
-    let tty = spec.io != Io::Pipes;
+    let (tty, cwd) = (spec.io != Io::Pipes, spec.cwd.to_string_lossy());
+    let io = if tty { "terminal" } else { "pipes" };
+    let wrapper =
+        ["bash", "-c", include_str!("wrapper.bash"), "wrapper", &mark.to_string(), io, &cwd].map(String::from);
     let options = CreateExecOptions {
         cmd: Some(wrapper.into_iter().chain(spec.argv).collect()),
         env: Some(spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
@@ -61,15 +55,15 @@ async fn start(
     let StartExecResults::Attached { output, mut input } = api.start_exec(&id, Some(options)).await? else {
         return Err("the engine did not attach".into());
     };
-    let output = timeout(PATIENCE, started(output)).await??;
+    let output = timeout(PATIENCE, output::started(output)).await??;
     if let Io::Terminal { rows, columns } = spec.io {
         let _ = api.resize_exec(&id, ResizeExecOptions { height: rows, width: columns }).await;
     }
 
     let ((stdin, mut typed), (stdout, printed), (stderr, complained)) =
         (duplex(BUFFER), duplex(BUFFER), duplex(BUFFER));
-    let watcher = keeper.clone();
-    let running = tokio::spawn(async move {
+    let ((ended, announced), watcher) = (oneshot::channel(), keeper.clone());
+    let mut streams = tokio::spawn(async move {
         // The engine ends the process's input only on a shutdown, which dropping a writer is not.
         let feed = async {
             let _ = tokio::io::copy(&mut typed, &mut input).await;
@@ -78,49 +72,36 @@ async fn start(
         };
         tokio::select! {
             () = feed => {}
-            () = sort(output, printed, complained) => {}
+            () = output::sort(output, mark, [printed, complained], ended) => {}
         }
-        exit_of(&api, &id, &watcher).await
+    });
+    let running = tokio::spawn(async move {
+        let announced = announced.await;
+        let _ = timeout(LINGER, &mut streams).await;
+        let status = match announced {
+            Ok(status) => status,
+            Err(_) => status_of(&api, &id).await?,
+        };
+        match status as i32 {
+            // A signal is reported as a shell does, and may have been the end of the container.
+            code @ 129..=159 => watcher.answers().await.then_some(Exit::Signal(code - 128)).ok_or_else(lost),
+            code => Ok(Exit::Code(code)),
+        }
     });
     let exit = running.map(|joined| joined.unwrap_or_else(|_| Err(lost()))).boxed().shared();
     let control = Box::new(Handle { keeper, mark, exit, signalled: AtomicBool::new(false) });
     Ok(Process { stdin: Box::new(stdin), stdout: Box::new(stdout), stderr: Box::new(stderr), control })
 }
 
-/// Waits for the wrapper, and gives the output that follows.
-async fn started(mut output: Pieces) -> Result<Pieces, BoxError> {
-    let mut said = String::new();
-    while let Some(piece) = output.next().await {
-        let bytes = piece?.into_bytes();
-        if let Some(at) = bytes.iter().position(|byte| *byte == STARTED) {
-            let rest = LogOutput::StdOut { message: bytes.slice(at + 1..) };
-            return Ok(futures::stream::iter([Ok(rest)]).chain(output).boxed());
-        }
-        said += &String::from_utf8_lossy(&bytes);
-    }
-    Err(said.trim().into())
-}
-
-/// Sends each piece of output to its own stream. One that nobody reads any more is thrown away.
-async fn sort(mut output: Pieces, mut stdout: DuplexStream, mut stderr: DuplexStream) {
-    while let Some(Ok(piece)) = output.next().await {
-        let stream = if matches!(piece, LogOutput::StdErr { .. }) { &mut stderr } else { &mut stdout };
-        let _ = stream.write_all(piece.as_ref()).await;
-    }
-}
-
-async fn exit_of(api: &bollard::Docker, id: &str, keeper: &Keeper) -> Result<Exit, SandboxError> {
+/// Asks the engine, which may learn of an exit a little after the output has closed.
+async fn status_of(api: &bollard::Docker, id: &str) -> Result<i64, SandboxError> {
     let mut pause = Duration::from_millis(1);
     loop {
         let found = api.inspect_exec(id).await.map_err(|_| lost())?;
-        match found.exit_code.filter(|_| found.running != Some(true)) {
-            // The engine reports a signal as a shell does.
-            Some(code @ 129..=159) => {
-                return if keeper.answers().await { Ok(Exit::Signal(code as i32 - 128)) } else { Err(lost()) };
-            }
-            Some(code) => return Ok(Exit::Code(code as i32)),
-            None => sleep(pause).await,
+        if let Some(status) = found.exit_code.filter(|_| found.running != Some(true)) {
+            return Ok(status);
         }
+        sleep(pause).await;
         pause = (pause * 2).min(Duration::from_millis(500));
     }
 }

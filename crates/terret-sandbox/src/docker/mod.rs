@@ -4,6 +4,7 @@ mod bridge;
 mod container;
 mod engine;
 mod exec;
+mod output;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;

@@ -96,8 +96,8 @@ async fn diagnose_linux(launcher: &Launcher) -> Vec<Finding> {
     };
     match attempt(None).await {
         Ok(_) => vec![Finding::Ready(format!(
-            "native sandbox: Landlock and seccomp alone, as user namespaces are refused ({refusal}). Changes to git's hooks \
-             and config are undone, not prevented. For more: {ALTERNATIVES}"
+            "native sandbox: Landlock and seccomp alone, as user namespaces are refused ({refusal}). Changes to git's \
+             hooks and config are undone, not prevented. For more: {ALTERNATIVES}"
         ))],
         Err(error) => vec![Finding::Unavailable(format!("native sandbox: {}", neither(&refusal, &error)))],
     }

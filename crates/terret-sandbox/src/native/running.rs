@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use terret_core::seam::{Process, SandboxError, Spec};
 
 use crate::local::{Init, Launcher};
-use crate::policy::{Env, Policy, outermost};
+use crate::policy::{Env, outermost};
 use crate::proxy::Proxy;
 use crate::row::Boot;
 use crate::wire::{Fault, Jail, Launch, Setup};
@@ -58,7 +58,7 @@ pub(super) struct InPlace {
 
 impl InPlace {
     pub(super) fn new(order: &Boot<'_>) -> std::io::Result<Self> {
-        let policy: &Policy = order.policy;
+        let policy = order.policy;
         let parent = Path::new(policy.host.var("TMPDIR").unwrap_or("/tmp")).canonicalize()?;
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let scratch = tempfile::Builder::new().prefix("terret-").permissions(private).tempdir_in(parent)?;

@@ -85,8 +85,7 @@ fn profile(read: &[PathBuf], write: &[PathBuf], shields: &[(&Path, Shield)], onl
         .map(Path::new)
         .chain(read.iter().map(|path| &**path))
         .for_each(|it| rule("allow file-read*", "subpath", it));
-    let mut grant = |path| rule("allow file-read* file-write* network-bind network-outbound", "subpath", path);
-    write.iter().for_each(|path| grant(path));
+    write.iter().for_each(|path| rule("allow file-read* file-write* network-bind network-outbound", "subpath", path));
     for (path, shield) in shields {
         match shield {
             Shield::Pin => rule("deny file-write-unlink", "literal", path),

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Policy, within};
 
-const DENIED: [&str; 7] =
-    ["Read-only file system", "Permission denied", "not permitted", "resource busy", "EROFS", "EACCES", "EBUSY"];
-const MISSING: [&str; 3] = ["No such file or directory", "ENOENT", "Directory nonexistent"];
-const OFFLINE: [&str; 9] = [
+const READ_ONLY: &[&str] = &["Read-only file system", "EROFS"];
+const DENIED: &[&str] = &["Permission denied", "not permitted", "resource busy", "EACCES", "EBUSY"];
+const MISSING: &[&str] = &["No such file or directory", "ENOENT", "Directory nonexistent"];
+const OFFLINE: &[&str] = &[
     "resolve host",
     "name resolution",
     "Name or service not known",
@@ -19,72 +19,73 @@ const OFFLINE: [&str; 9] = [
     "ENETUNREACH",
     "UnknownHostException",
 ];
-const REFUSED: [&str; 4] =
-    ["onnection refused", "ECONNREFUSED", "Couldn't connect to server", "Could not connect to server"];
-const GIT: [&str; 4] = [".git/config", ".git/hooks", "config file", "'.git'"];
+const REFUSED: &[&str] = &["onnection refused", "ECONNREFUSED", "connect to server"];
+const GIT: &[&str] = &[".git/config", ".git/hooks", "write config file", "'.git'"];
 
-const GRANT: &str = "The user can add a path to `read` or `write` in the `sandbox` row of the profile.";
+const GRANT_PATH: &str = "The user can add a path to `read` or `write` in the `sandbox` row of the profile.";
+const GIT_IS_CLOSED: &str =
+    "The sandbox keeps git's hooks and config closed. Use `git -c name=value`, or ask the user to make the change.";
+const NO_NETWORK: &str = "The sandbox blocks the network, but for HTTP and HTTPS to allowed hosts. The user can add a \
+                          host to `allow_hosts` in the `sandbox` row of the profile, or run the command themselves.";
+const OWN_LOOPBACK: &str = "In the sandbox, localhost has only the servers that this session started. The user can \
+                            allow the host's with `allow_hosts` or `network` in the `sandbox` row of the profile.";
+
+const MOST_LINES: usize = 20;
+const MOST_HINTS: usize = 3;
 
 impl Policy {
-    /// One sentence or two for each kind of refusal that `output` seems to show.
+    /// A sentence or two for each kind of refusal that `output` seems to show.
     pub(crate) fn explain(&self, output: &str, hidden: &[&Path], online: bool) -> Vec<String> {
+        let telling = |line: &&str| [READ_ONLY, DENIED, MISSING, OFFLINE, REFUSED].iter().any(|it| shows(line, it));
         let mut hints = Vec::new();
-        let telling = |line: &&str| [&DENIED[..], &MISSING, &OFFLINE, &REFUSED].iter().any(|signs| shows(line, signs));
-        for line in output.lines().rev().filter(telling).take(20) {
-            let hint = self.explain_line(line, hidden, online);
-            hints.extend(hint.filter(|hint| hints.len() < 3 && !hints.contains(hint)));
+        for line in output.lines().rev().filter(telling).take(MOST_LINES) {
+            let hint = self.about_files(line, hidden).or_else(|| about_network(line).filter(|_| !online));
+            hints.extend(hint.filter(|hint| hints.len() < MOST_HINTS && !hints.contains(hint)));
         }
         hints
     }
 
-    fn explain_line(&self, line: &str, hidden: &[&Path], online: bool) -> Option<String> {
+    fn about_files(&self, line: &str, hidden: &[&Path]) -> Option<String> {
         let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’():,".contains(c));
         let paths: Vec<_> = words.filter(|word| !word.is_empty()).map(Path::new).collect();
-        let denied = shows(line, &DENIED);
-        let named = |secret: &&&Path| {
-            secret.file_name().is_some_and(|name| paths.iter().any(|it| it.iter().any(|part| part == name)))
-        };
-        if denied && let Some(secret) = hidden.iter().find(named) {
+        let denied = shows(line, DENIED) || shows(line, READ_ONLY);
+        let is_named = |secret: &&&Path| paths.iter().copied().flatten().any(|part| secret.ends_with(part));
+        if denied && let Some(secret) = hidden.iter().find(is_named) {
             let remedy = match self.secrets.iter().any(|known| known == secret) {
                 true => "Ask the user for what you need from it.",
                 false => "The user can change `hidden` in the `workspace` row.",
             };
             return Some(format!("The sandbox hides {}, as it may hold secrets. {remedy}", secret.display()));
         }
-        if denied && shows(line, &GIT) {
-            return Some("The sandbox keeps git's hooks and config closed. Use `git -c name=value`, or ask the user to make the change.".into());
+        if denied && shows(line, GIT) {
+            return Some(GIT_IS_CLOSED.into());
         }
-        if let Some(path) = paths.iter().find(|path| self.withholds(path)).filter(|_| denied || shows(line, &MISSING)) {
-            return Some(format!("{} is outside the sandbox. {GRANT}", path.display()));
-        }
-        let foreign = |path: &&Path| path.is_absolute() && !within(path, &self.write);
-        if shows(line, &["Read-only file system", "EROFS"])
-            || denied && paths.last_chunk::<4>().map_or(&paths[..], |last| last).iter().any(foreign)
+        if (denied || shows(line, MISSING))
+            && let Some(path) = paths.iter().find(|path| self.withholds(path))
         {
-            return Some(format!("The sandbox allows writes only in the workspace, $HOME and $TMPDIR. {GRANT}"));
+            return Some(format!("{} is outside the sandbox. {GRANT_PATH}", path.display()));
         }
-        if !online && shows(line, &OFFLINE) {
-            return Some("The sandbox blocks the network, but for HTTP and HTTPS to allowed hosts. The user can add a host to `allow_hosts` in the `sandbox` row of the profile, or run the command themselves.".into());
-        }
-        (!online && shows(line, &REFUSED)).then(|| "In the sandbox, localhost has only the servers that this session started. The user can allow the host's with `allow_hosts` or `network` in the `sandbox` row of the profile.".into())
+        // The first word is the program that complains.
+        let foreign = paths.iter().skip(1).any(|path| path.is_absolute() && !within(path, &self.write));
+        (shows(line, READ_ONLY) || denied && foreign)
+            .then(|| format!("The sandbox allows writes only in the workspace, $HOME and $TMPDIR. {GRANT_PATH}"))
     }
 
-    /// Whether this is a place on the host that commands cannot see.
+    /// Whether this, or the folder that it would be in, is a place on the host that commands cannot see.
     fn withholds(&self, path: &Path) -> bool {
-        let private = |real: &PathBuf| {
-            ["/", "/tmp"].iter().any(|own| real == Path::new(own))
-                || real.starts_with("/proc")
-                || real.starts_with("/dev")
+        let sandbox_has_its_own = |real: &PathBuf| {
+            Path::new("/tmp").starts_with(real) || ["/proc", "/dev", "/usr"].iter().any(|own| real.starts_with(own))
         };
-        let nearest =
-            path.ancestors().take(2).filter(|path| path.is_absolute()).find_map(|path| path.canonicalize().ok());
+        let nearest = path.ancestors().take(2).filter(|path| path.is_absolute()).flat_map(Path::canonicalize).next();
         nearest.is_some_and(|real| {
-            !private(&real)
-                && !self.grants(&real)
-                && !within(&real, &self.toolchains.readable)
-                && !real.starts_with("/usr")
+            !sandbox_has_its_own(&real) && !self.grants(&real) && !within(&real, &self.toolchains.readable)
         })
     }
+}
+
+fn about_network(line: &str) -> Option<String> {
+    let hints = [(OFFLINE, NO_NETWORK), (REFUSED, OWN_LOOPBACK)];
+    hints.into_iter().find(|(signs, _)| shows(line, signs)).map(|(_, hint)| hint.into())
 }
 
 fn shows(line: &str, signs: &[&str]) -> bool {

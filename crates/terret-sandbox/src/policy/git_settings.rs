@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use cap_std::fs::Dir;
 use terret_core::kernel::Host;
 
-use super::{search_path, within};
+use super::{search_path, trusted_real_path, within};
 
 const CARRIED: &str = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)|pull\.(rebase|ff))$";
 
@@ -64,8 +64,9 @@ impl GitSettings {
 
 /// Only git can work out conditional includes. It must not be one that a command could have written.
 fn ask_git(host: &Host, root: &Path, writable: &[PathBuf]) -> Option<String> {
-    let git =
-        search_path(host).flat_map(|folder| folder.join("git").canonicalize()).find(|git| !within(git, writable))?;
+    let git = search_path(host)
+        .filter_map(|folder| trusted_real_path(&folder.join("git"), writable))
+        .find(|git| !within(git, writable))?;
     let mut command = Command::new(git);
     // The repository's own config stays out: its `core.excludesFile` could name a secret for Terret to copy in.
     command.args(["config", "--global", "--includes", "--null", "--get-regexp", CARRIED]);

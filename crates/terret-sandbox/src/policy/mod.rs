@@ -37,8 +37,10 @@ pub(crate) struct Grants {
 pub(crate) enum PolicyError {
     #[error("`allow_hosts` has no effect on an open network; remove it, or set `network: none`")]
     HostsOnline,
-    #[error("{} cannot be granted: {source}. Make it, or correct `read` or `write` in the `sandbox` row", path.display())]
+    #[error("{} cannot be granted: {source}. Make it, or correct the `sandbox` row", path.display())]
     Grant { path: PathBuf, source: io::Error },
+    #[error("{} is behind a link that commands can change; grant {} instead", path.display(), real.display())]
+    Link { path: PathBuf, real: PathBuf },
     #[error("/ cannot be granted, as it holds the host's devices and sockets; name the folders that commands need")]
     Everything,
     #[error("{} cannot be used: {source}. Check its owner, or set TERRET_HOME", path.display())]
@@ -86,8 +88,11 @@ impl Policy {
         let mut resolve = |named: &PathBuf| {
             let path = host.expand(named);
             let real = path.canonicalize().map_err(|source| PolicyError::Grant { path: path.clone(), source })?;
+            if trusted_real_path(&path, workspace.roots()).is_none() {
+                return Err(PolicyError::Link { path, real });
+            }
             aliases.push((path, real.clone()));
-            Ok::<_, PolicyError>(real)
+            Ok(real)
         };
         let mut read = grants.read.iter().map(&mut resolve).collect::<Result<Vec<_>, _>>()?;
         let mut write = grants.write.iter().map(&mut resolve).collect::<Result<Vec<_>, _>>()?;
@@ -100,7 +105,8 @@ impl Policy {
             return Err(PolicyError::Everything.into());
         }
         let state = State::open(&host, workspace.roots(), kind)?;
-        let toolchains = if host_programs { Toolchains::find(&host, &mut aliases) } else { Toolchains::default() };
+        let toolchains =
+            if host_programs { Toolchains::find(&host, &write, &mut aliases) } else { Toolchains::default() };
         let shown = [&read[..], &write, &toolchains.readable].concat();
         let secrets = secrets::find(&host, &named).into_iter().filter(|secret| within(secret, &shown)).collect();
         let git_settings = git_settings::GitSettings::read(&host, workspace.roots(), &write);
@@ -129,6 +135,13 @@ pub(crate) fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     paths.sort();
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
     paths
+}
+
+/// The real path, unless it is behind a link that commands can change, and so could be made to lead anywhere.
+fn trusted_real_path(path: &Path, writable: &[PathBuf]) -> Option<PathBuf> {
+    let real = path.canonicalize().ok()?;
+    let mut on_the_way = path.ancestors().flat_map(Path::canonicalize);
+    (real == path || within(&real, writable) || !on_the_way.any(|step| within(&step, writable))).then_some(real)
 }
 
 /// The folders of `PATH` that do not depend on where a command runs.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use terret_core::kernel::Host;
 
-use super::{outermost, search_path};
+use super::{outermost, search_path, trusted_real_path, within};
 
 const SYSTEM: &[&str] = &[
     "/bin",
@@ -91,8 +91,8 @@ pub(crate) struct Cache {
 
 impl Toolchains {
     /// Adds to `aliases` each path that is found through a link.
-    pub(super) fn find(host: &Host, aliases: &mut Vec<(PathBuf, PathBuf)>) -> Self {
-        let homes = homes(host);
+    pub(super) fn find(host: &Host, writable: &[PathBuf], aliases: &mut Vec<(PathBuf, PathBuf)>) -> Self {
+        let (homes, real_path) = (homes(host, writable), |path: &Path| trusted_real_path(path, writable));
         let locate = |var: Option<&str>, usual: Option<&str>| {
             let set = var.and_then(|var| host.var(var)).map(PathBuf::from).filter(|path| path.is_absolute());
             set.or_else(|| homes.iter().filter_map(|home| Some(home.join(usual?))).find(|path| path.exists()))
@@ -105,7 +105,7 @@ impl Toolchains {
             wanted.push(path);
         }
         let real_homes: Vec<_> = homes.iter().flat_map(|home| home.canonicalize()).collect();
-        for (path, real) in wanted.into_iter().filter_map(|path| path.canonicalize().ok().map(|real| (path, real))) {
+        for (path, real) in wanted.into_iter().filter_map(|path| real_path(&path).map(|real| (path, real))) {
             let holds_a_home = real_homes.iter().any(|home| home.starts_with(&real));
             let system = SYSTEM.iter().any(|folder| path == Path::new(folder));
             if system || !holds_a_home && real.components().count() > 2 {
@@ -116,24 +116,29 @@ impl Toolchains {
         found.readable = outermost(found.readable);
         for &(var, usual, parts) in CACHES {
             let Some(home) = locate(Some(var), Some(usual)) else { continue };
-            let part = |part: &&str| Some((home.join(part).canonicalize().ok()?, Path::new(usual).join(part)));
+            let part = |part: &&str| Some((real_path(&home.join(part))?, Path::new(usual).join(part)));
             found.caches.push(Cache { var, parts: parts.iter().filter_map(part).collect(), home });
         }
-        let config =
-            locate(Some("CARGO_HOME"), Some(".cargo")).and_then(|home| home.join("config.toml").canonicalize().ok());
-        let harmless = |path: &PathBuf| std::fs::read_to_string(path).is_ok_and(|text| !text.contains("token"));
+        let config = locate(Some("CARGO_HOME"), Some(".cargo")).and_then(|home| real_path(&home.join("config.toml")));
+        let harmless =
+            |path: &PathBuf| path.is_file() && std::fs::read_to_string(path).is_ok_and(|text| !text.contains("token"));
         found.cargo_config = config.filter(harmless).map(|path| (path, ".cargo/config.toml"));
         found
     }
 }
 
 /// The user's home, then any other that `PATH` leads into, as in `/root/.cargo/bin`.
-fn homes(host: &Host) -> Vec<PathBuf> {
+fn homes(host: &Host, writable: &[PathBuf]) -> Vec<PathBuf> {
     let mut homes: Vec<_> = host.user_home().map(Path::to_owned).into_iter().collect();
     for folder in search_path(host) {
         let dotted =
             folder.ancestors().find(|path| path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.'));
-        homes.extend(dotted.and_then(Path::parent).map(Path::to_owned).filter(|home| !homes.contains(home)));
+        homes.extend(
+            dotted
+                .and_then(Path::parent)
+                .map(Path::to_owned)
+                .filter(|home| !homes.contains(home) && !within(home, writable)),
+        );
     }
     homes
 }

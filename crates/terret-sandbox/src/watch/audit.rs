@@ -93,8 +93,8 @@ impl Audit {
         }
         (!undone.is_empty()).then(|| {
             format!(
-                "The sandbox has undone a change to {}. Git's hooks and config stay closed to commands, as git would run \
-                 them outside the sandbox; the user can make the change. What was undone is kept in {}.",
+                "The sandbox has undone a change to {}. Git's hooks and config stay closed to commands, as git would \
+                 run them outside the sandbox; the user can make the change. What was undone is kept in {}.",
                 undone.join(", "),
                 policy.state.undone().display()
             )
@@ -153,7 +153,7 @@ fn snapshot<'a>(closed: impl Iterator<Item = &'a PathBuf>) -> Snapshot {
 
 /// It works from the granted folder down, so that a link on the way cannot lead it outside.
 fn restore(path: &Path, found: Option<&Entry>, wanted: Option<&Entry>, policy: &Policy) -> io::Result<()> {
-    let split = |root: &'_ PathBuf| Some((root.clone(), path.strip_prefix(root).ok()?));
+    let split = |root: &PathBuf| Some((root.clone(), path.strip_prefix(root).ok()?));
     let (root, inside) = policy.write.iter().find_map(split).ok_or(io::ErrorKind::PermissionDenied)?;
     let root = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
     if let Some(Entry::File { bytes, .. }) = found {

@@ -6,7 +6,7 @@ mod git_config;
 mod survey;
 
 use std::collections::BTreeSet;
-use std::fs::Metadata;
+
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -49,7 +49,7 @@ impl Cover {
 
     /// The mount that enforces it, for a mounter that finds the stand-ins at `stand_ins`. None if the path has gone.
     pub(crate) fn bind(&self, policy: &Policy, stand_ins: &Path) -> Option<io::Result<Bind>> {
-        let found: Metadata = self.path.symlink_metadata().ok()?;
+        let found = self.path.symlink_metadata().ok()?;
         let from = match self.shield {
             Shield::Hide => policy.state.stand_in(&found).map(|name| stand_ins.join(name)),
             Shield::Pin | Shield::Close => Ok(self.path.clone()),

@@ -9,7 +9,10 @@ use tokio::net::TcpListener;
 
 use crate::rig::{Kind, Rig};
 
-crate::in_each!([docker]: [a_container_is_limited_and_goes_with_its_session, a_dead_container_is_restarted_and_reported]);
+crate::in_each!([docker]: [
+    a_container_is_limited_and_goes_with_its_session,
+    a_dead_container_is_restarted_and_reported,
+]);
 
 fn container_of(rig: &Rig) -> String {
     rig.on_host(&format!("docker ps -aq --filter label=terret.sandbox={}", rig.session.id())).trim().into()
@@ -69,7 +72,8 @@ async fn scripted_engine(requests: Arc<Mutex<Vec<(String, Value)>>>) -> String {
             let mut body = vec![0; length.unwrap_or(0)];
             client.read_exact(&mut body).await.unwrap();
             let target = head.split(' ').nth(1).unwrap_or_default().to_owned();
-            let layer = json!({"status": "Downloading", "id": "a", "progressDetail": {"current": 2_000_000, "total": 9_000_000}});
+            let progress = json!({"current": 2_000_000, "total": 9_000_000});
+            let layer = json!({"status": "Downloading", "id": "a", "progressDetail": progress});
             let (status, answer) = match &*target {
                 it if it.contains("/version") => (200, json!({"ApiVersion": "1.41"})),
                 it if it.contains("/info") => {

@@ -1,4 +1,5 @@
 use serde_json::json;
+use terret_core::testing::Harness;
 
 use crate::rig::{Kind, Rig};
 
@@ -104,7 +105,32 @@ async fn terrets_home_stays_hidden_inside_the_workspace(kind: Kind) {
 mod toolchains {
     use super::*;
 
-    crate::in_each!([native, native_user, landlock]: [programs_and_packages_in_the_home_can_be_used]);
+    crate::in_each!([native, native_user, landlock]: [
+        programs_and_packages_in_the_home_can_be_used,
+        a_link_in_the_workspace_grants_nothing,
+    ]);
+
+    async fn a_link_in_the_workspace_grants_nothing(kind: Kind) {
+        let project = tempfile::tempdir().unwrap();
+        let root = project.path().canonicalize().unwrap();
+        let boot = async |config| {
+            let path = format!("{}/.venv/bin:/usr/bin:/bin", root.display());
+            let builder = Harness::builder().var("PATH", &path).file("~/papers/a", "private").file("~/.gitconfig", "");
+            let mut rig =
+                Rig(builder.row("Terret::Workspace", json!({"roots": root})).row(kind.plugin(), config).boot().await);
+            rig.reopen_in(root.clone()).await;
+            rig.on_host(
+                "mkdir -p .venv/bin; ln -sfn ~/papers .venv/lib; ln -sf /bin/sh .venv/bin/git; echo ': > ran' > config",
+            );
+            rig
+        };
+        let rig = boot(json!({})).await;
+        rig.fails("cat .venv/lib/a").await;
+        assert!(!rig.has("ran"));
+        rig.shutdown().await;
+        let rig = boot(json!({"read": [root.join(".venv/lib")]})).await;
+        assert!(rig.session.enclosure().await.err().unwrap().to_string().contains("papers instead"));
+    }
 
     async fn programs_and_packages_in_the_home_can_be_used(kind: Kind) {
         let builder = kind.builder(json!({})).file("~/.rustup/tool", "tool ").file("~/.cargo/registry/old", "old ");

@@ -14,6 +14,8 @@ crate::in_each!([native, native_user, landlock, landlock_user, docker]: [
 ]);
 
 const IDENTITY: &str = "[user]\nname = Ada \\\"A\\\" L\nemail = ada@example.com\n[http]\nextraHeader = private\n";
+/// A repository and a worktree of it, both outside the workspace.
+const ELSEWHERE: &str = "git init -q ../main; cd ../main; git commit --allow-empty -m first; git worktree add ../other";
 
 async fn with_identity(kind: Kind) -> Rig {
     Rig(kind.builder(json!({})).file("~/.gitconfig", IDENTITY).boot().await)
@@ -40,10 +42,12 @@ async fn hooks_and_config_stay_as_they_were(kind: Kind) {
     let rig = in_repository(kind).await;
     rig.on_host(
         "echo mine > .git/hooks/pre-push; mkdir own; git config core.hooksPath own; git config include.path ../shared
-         touch shared; git init -q --separate-git-dir .git/module nested; mkdir .git/modules; mv .git/module .git/modules/m
+         touch shared; git init -q --separate-git-dir .git/module nested
+         mkdir .git/modules; mv .git/module .git/modules/m
          echo 'gitdir: ../.git/modules/m' > nested/.git",
     );
-    let state = "cat .git/config .git/hooks/pre-push shared nested/.git .git/modules/m/config; ls .git/hooks own; ls -d .git/co*";
+    let state = "cat .git/config .git/hooks/pre-push shared nested/.git .git/modules/m/config
+                 ls .git/hooks own; ls -d .git/co*";
     let before = rig.on_host(state);
     for change in [
         "echo x > .git/hooks/pre-commit",
@@ -82,18 +86,19 @@ async fn the_users_own_changes_stay(kind: Kind) {
 
 async fn a_linked_worktree_commits(kind: Kind) {
     let rig = with_identity(kind).await;
-    rig.on_host("git init -q ../main; cd ../main; git commit -q --allow-empty -m first; git worktree add -q ../project; git worktree add -q ../other; touch own");
+    rig.on_host(&format!("{ELSEWHERE}; git worktree add -q ../project; touch own"));
     rig.ok("echo a > a; git add a && git commit -qm inside").await;
     assert_eq!(rig.on_host("git -C ../main log -1 --format=%s project"), "inside\n");
     rig.fails("cat ../main/own").await;
     rig.run("git config core.pager x; echo x > ../main/.git/hooks/pre-commit; git worktree prune; echo x > .git").await;
-    rig.on_host("git status; git -C ../other status; test -z \"$(git config core.pager)\"; test ! -e ../main/.git/hooks/pre-commit");
+    rig.on_host("git status; git -C ../other status; test -z \"$(git config core.pager)\"");
+    rig.on_host("test ! -e ../main/.git/hooks/pre-commit");
     rig.shutdown().await;
 }
 
 async fn a_pointer_alone_grants_nothing(kind: Kind) {
     let rig = with_identity(kind).await;
-    rig.on_host("git init -q ../main; cd ../main; git commit -q --allow-empty -m first; git worktree add -q ../other; cp ../other/.git ../project");
+    rig.on_host(&format!("{ELSEWHERE}; cp ../other/.git ../project"));
     rig.fails("cat ../main/.git/HEAD").await;
     rig.shutdown().await;
 }

@@ -15,7 +15,9 @@ use terret_sandbox as _;
 /// Runs `async fn(Kind)`s as tests, once for each kind named.
 macro_rules! in_each {
     ([$($kind:ident),+]: $tests:tt) => { $(crate::in_each!($kind $tests);)+ };
-    (docker $tests:tt) => { crate::in_each!(docker Docker $tests #[ignore = "needs a Docker engine: see .ci/setup/docker"]); };
+    (docker $tests:tt) => {
+        crate::in_each!(docker Docker $tests #[ignore = "needs a Docker engine: see .ci/setup/docker"]);
+    };
     (native $tests:tt) => { crate::in_each!(native Native $tests #[allow(unused)]); };
     (native_user $tests:tt) => { crate::in_each!(native_user NativeUser $tests #[allow(unused)]); };
     (landlock $tests:tt) => { crate::in_each!(landlock Landlock $tests #[allow(unused)]); };

@@ -121,7 +121,8 @@ print(os.getpid(), file=open('pid', 'w'), flush=True); os.symlink(str(s.server_p
         rig.write("page", "served");
         let job = rig.spawn(&format!("exec python3 -c \"{serve}\"")).await;
         until("the server", || rig.has("port")).await;
-        let fetch = "import asyncio, multiprocessing, urllib.request as u; asyncio.run(asyncio.sleep(0)); multiprocessing.Lock()
+        let fetch = "import asyncio, multiprocessing, urllib.request as u
+asyncio.run(asyncio.sleep(0)); multiprocessing.Lock()
 print(u.urlopen('http://localhost:$(readlink port)/page').read().decode())";
         assert_eq!(rig.ok(&format!("python3 -c \"{fetch}\" && kill $(cat pid)")).await, "served\n");
         assert!(!job.control.wait().await.unwrap().success());

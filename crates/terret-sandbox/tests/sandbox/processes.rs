@@ -10,6 +10,7 @@ crate::in_each!([native, native_user, landlock, landlock_user, docker, none]: [
     a_terminal_has_its_size_and_an_end,
     what_cannot_start_says_why,
     a_kill_reaches_all_that_the_process_started_and_no_other,
+    the_exit_does_not_wait_for_a_child_that_holds_the_output,
     dropping_the_handle_kills,
     closing_the_session_ends_what_was_left_running,
     no_secret_or_descriptor_is_inherited,
@@ -67,6 +68,18 @@ async fn a_kill_reaches_all_that_the_process_started_and_no_other(kind: Kind) {
     assert_eq!(process.control.wait().await.unwrap(), Exit::Signal(libc::SIGKILL));
     until("their end", || doomed.count() == 0).await;
     assert_eq!(other.count(), 1);
+    rig.shutdown().await;
+}
+
+async fn the_exit_does_not_wait_for_a_child_that_holds_the_output(kind: Kind) {
+    let (rig, sleep) = (kind.boot().await, Sleep::new());
+    let mut process = rig.spawn(&format!("{sleep} & printf own; exit 3")).await;
+    assert_eq!(process.control.wait().await.unwrap(), Exit::Code(3));
+    until("the child", || sleep.count() == 1).await;
+    process.control.signal(Signal::Kill);
+    let mut output = String::new();
+    process.stdout.read_to_string(&mut output).await.unwrap();
+    assert_eq!(output, "own");
     rig.shutdown().await;
 }
 

@@ -1,0 +1,89 @@
+//! Takes what `wrapper.bash` says out of a process's output.
+
+use std::pin::Pin;
+
+use bollard::container::LogOutput;
+use futures::{Stream, StreamExt};
+use terret_core::kernel::BoxError;
+use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio::sync::oneshot;
+
+const ACK: u8 = 6;
+const STATUS_DIGITS: usize = 3;
+
+pub(super) type Pieces = Pin<Box<dyn Stream<Item = Result<LogOutput, bollard::errors::Error>> + Send>>;
+
+/// Waits until the process starts, and gives the output that follows.
+pub(super) async fn started(mut output: Pieces) -> Result<Pieces, BoxError> {
+    let mut said = String::new();
+    while let Some(piece) = output.next().await {
+        let bytes = piece?.into_bytes();
+        if let Some(at) = bytes.iter().position(|byte| *byte == ACK) {
+            let rest = LogOutput::StdOut { message: bytes.slice(at + 1..) };
+            return Ok(futures::stream::iter([Ok(rest)]).chain(output).boxed());
+        }
+        said += &String::from_utf8_lossy(&bytes);
+    }
+    Err(said.trim().into())
+}
+
+/// Sends each piece to its own stream until the output closes, and the exit status to `ended` if it is announced.
+/// What nobody reads any more is thrown away.
+pub(super) async fn sort(mut output: Pieces, mark: u32, streams: [DuplexStream; 2], ended: oneshot::Sender<i64>) {
+    let ([mut stdout, mut stderr], mut ending, mut ended) = (streams, Ending::new(mark), Some(ended));
+    while let Some(Ok(piece)) = output.next().await {
+        if let LogOutput::StdErr { message } = piece {
+            let _ = stderr.write_all(&message).await;
+            continue;
+        }
+        let (own, status) = ending.sift(piece.as_ref());
+        let _ = stdout.write_all(&own).await;
+        if let Some((status, ended)) = status.and_then(|status| Some((status, ended.take()?))) {
+            let _ = ended.send(status);
+        }
+    }
+    let _ = stdout.write_all(&ending.held).await;
+}
+
+/// Finds the announcement of the exit, however the output is cut into pieces.
+struct Ending {
+    tag: Vec<u8>,
+    /// What may be the start of it.
+    held: Vec<u8>,
+}
+
+impl Ending {
+    fn new(mark: u32) -> Self {
+        Self { tag: format!("{}{mark}=", char::from(ACK)).into(), held: Vec::new() }
+    }
+
+    /// The process's own bytes so far, and the status once it is whole.
+    fn sift(&mut self, piece: &[u8]) -> (Vec<u8>, Option<i64>) {
+        let mut own = [&std::mem::take(&mut self.held), piece].concat();
+        let could_be = |at: &usize| own[*at] == ACK && own[*at..].iter().zip(&self.tag).all(|(a, b)| a == b);
+        let Some(at) = (0..own.len()).find(could_be) else { return (own, None) };
+        let end = at + self.tag.len() + STATUS_DIGITS;
+        if own.len() < end {
+            self.held = own.split_off(at);
+            return (own, None);
+        }
+        let digits: String = own.drain(at..end).skip(self.tag.len()).map(char::from).collect();
+        (own, digits.parse().ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Ending;
+
+    #[test]
+    fn the_announcement_is_found_in_pieces_of_any_size() {
+        let output = b"a\x0641\x06\x0642=137later";
+        for size in 1..=output.len() {
+            let mut ending = Ending::new(42);
+            let (own, statuses): (Vec<_>, Vec<_>) = output.chunks(size).map(|piece| ending.sift(piece)).unzip();
+            assert_eq!(own.concat(), b"a\x0641\x06later");
+            assert_eq!(statuses.into_iter().flatten().collect::<Vec<_>>(), [137]);
+        }
+    }
+}
