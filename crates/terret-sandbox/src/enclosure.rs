@@ -71,9 +71,12 @@ impl Supervised {
         let weak = Arc::downgrade(&this);
         session.ctx().observe(move |logged: &Logged| {
             let ended = logged.records.iter().any(|record| matches!(record.event, Event::TurnEnded { .. }));
-            if let Some(this) = weak.upgrade().filter(|_| ended) {
-                logged.session.ctx().spawn(async move { this.settle(&mut *this.state.lock().await).await });
+            let Some(this) = weak.upgrade().filter(|_| ended) else { return };
+            if logged.session.parent().is_none() {
+                this.gate.iter().for_each(|gate| gate.withdraw_question());
             }
+            // A subagent's scope ends with its turn, and would take the review with it.
+            logged.session.root().ctx().spawn(async move { this.settle(&mut *this.state.lock().await).await });
         });
         Ok(this)
     }
@@ -161,8 +164,10 @@ impl Supervised {
 
     /// Reviews what a command that was never seen to end has done.
     async fn settle(&self, state: &mut State) {
-        if std::mem::take(&mut state.commanding) {
+        if state.commanding {
             self.review(state, true).await;
+            // Only now, so that a review which is dropped half way is made again.
+            state.commanding = false;
         }
     }
 

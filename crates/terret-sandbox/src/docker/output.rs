@@ -15,15 +15,20 @@ pub(super) type Pieces = Pin<Box<dyn Stream<Item = Result<LogOutput, bollard::er
 
 /// Waits until the process starts, and gives the output that follows.
 pub(super) async fn started(mut output: Pieces) -> Result<Pieces, BoxError> {
-    let mut said = String::new();
+    // The engine keeps no order between the two streams, so the process's first errors may overtake the ACK.
+    let (mut said, mut early) = (String::new(), Vec::new());
     while let Some(piece) = output.next().await {
-        let bytes = piece?.into_bytes();
-        if let Some(at) = bytes.iter().position(|byte| *byte == ACK) {
-            let rest = LogOutput::StdOut { message: bytes.slice(at + 1..) };
-            return Ok(futures::stream::iter([Ok(rest)]).chain(output).boxed());
+        let piece = piece?;
+        if matches!(piece, LogOutput::StdErr { .. }) {
+            early.push(piece);
+        } else if let Some(at) = piece.as_ref().iter().position(|byte| *byte == ACK) {
+            early.push(LogOutput::StdOut { message: piece.into_bytes().slice(at + 1..) });
+            return Ok(futures::stream::iter(early).map(Ok).chain(output).boxed());
+        } else {
+            said += &piece.to_string();
         }
-        said += &String::from_utf8_lossy(&bytes);
     }
+    said.extend(early.iter().map(ToString::to_string));
     Err(said.trim().into())
 }
 
@@ -74,7 +79,14 @@ impl Ending {
 
 #[cfg(test)]
 mod tests {
-    use super::Ending;
+    use super::*;
+
+    #[tokio::test]
+    async fn errors_that_overtake_the_start_are_kept() {
+        let pieces = [LogOutput::StdErr { message: "early".into() }, LogOutput::StdOut { message: "\x06own".into() }];
+        let output = started(futures::stream::iter(pieces).map(Ok).boxed()).await.unwrap();
+        assert_eq!(output.map(|piece| piece.unwrap().to_string()).collect::<Vec<_>>().await, ["early", "own"]);
+    }
 
     #[test]
     fn the_announcement_is_found_in_pieces_of_any_size() {

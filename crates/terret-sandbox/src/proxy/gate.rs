@@ -6,8 +6,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use terret_core::Session;
+use terret_core::log::{Answer, Event};
 use terret_core::session::{ApprovalsOn, Question};
 use tokio::net::lookup_host;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::{Hosts, PATIENCE};
@@ -21,16 +23,29 @@ pub(crate) struct Gate {
     answers: parking_lot::Mutex<HashMap<String, bool>>,
     /// Held during a question, so that many connections to one host make one.
     asking: tokio::sync::Mutex<()>,
+    withdrawn: Notify,
 }
 
 impl Gate {
     pub(crate) fn new(hosts: Arc<Hosts>, session: Session, notes: Arc<Notes>) -> Self {
-        Self { hosts, notes, session, answers: Default::default(), asking: Default::default() }
+        Self {
+            hosts,
+            notes,
+            session,
+            answers: Default::default(),
+            asking: Default::default(),
+            withdrawn: Notify::new(),
+        }
     }
 
     /// A new command begins, so "once" is over.
     pub(crate) fn forget_answers(&self) {
         self.answers.lock().clear();
+    }
+
+    /// The turn has ended, so an open question counts as rejected.
+    pub(crate) fn withdraw_question(&self) {
+        self.withdrawn.notify_waiters();
     }
 
     /// The outcome of looking up a host that may be reached, or the refusal. A refused name is never looked up, as
@@ -73,13 +88,21 @@ impl Gate {
         if let Some(answer) = known() {
             return answer;
         }
+        let withdrawn = self.withdrawn.notified();
         // Between turns, nobody expects a question.
-        if !self.session.is_running() {
+        if self.session.state(|state| state.open_turn.is_none()) {
             return false;
         }
         let reason = format!("A command in the sandbox wants to connect to {host}.");
-        let answer = self.session.ask(Question { reason, rules: vec![rule], ..Question::default() }).await;
-        let allowed = answer.is_ok_and(|answer| answer.allows());
+        let question = Question { reason, rules: vec![rule], ..Question::default() };
+        let answer = tokio::select! {
+            answer = self.session.ask(question) => answer.ok(),
+            () = withdrawn => None,
+        };
+        if answer.is_none() {
+            let _ = self.session.log(Event::Answered { call: None, answer: Answer::Reject, rules: Vec::new() }).await;
+        }
+        let allowed = answer.is_some_and(Answer::allows);
         self.answers.lock().insert(host.into(), allowed);
         allowed
     }

@@ -73,7 +73,10 @@ struct User(Mutex<Vec<Answer>>);
 #[async_trait]
 impl Approver for User {
     async fn approve(&self, _: &Session, question: &Question) -> Answer {
-        assert_eq!(question.rules, ["Network(127.0.0.1)"]);
+        assert!(matches!(&question.rules[..], [rule] if rule.starts_with("Network(127.0.0.")));
+        if self.0.lock().is_empty() {
+            return std::future::pending().await;
+        }
         self.0.lock().remove(0)
     }
 }
@@ -95,13 +98,21 @@ async fn a_new_host_can_be_asked_for(kind: Kind) {
     rig.ctx().provide(Arc::new(ApprovalsOn)).unwrap();
     rig.ctx().provide::<dyn Approver>(user.clone()).unwrap();
     rig.ctx().wrap(Endless);
-    let _turn = rig.session.start(Vec::new(), CancellationToken::new());
-    until("the turn", || rig.session.is_running()).await;
+    let cancel = CancellationToken::new();
+    let _turn = rig.session.start(Vec::new(), cancel.clone());
+    until("the turn", || rig.session.state(|state| state.open_turn.is_some())).await;
     let get = via_proxy(&format!(r"GET http://127.0.0.1:{port}/ HTTP/1.1\r\n\r\n"));
     for (reached, unused) in [(0, 2), (2, 1), (2, 0), (2, 0)] {
         let ran = rig.run(&format!("{get}; {get}")).await;
         assert_eq!((ran.text.matches("got GET").count(), user.0.lock().len()), (reached, unused), "{ran:?}");
     }
+
+    let (asked_after, unanswered) = (rig.session.head(), get.replace("//127.0.0.1", "//127.0.0.2"));
+    let end_turn = async {
+        until("the question", || rig.session.head() > asked_after).await;
+        cancel.cancel();
+    };
+    assert!(tokio::join!(rig.run(&unanswered), end_turn).0.text.starts_with("HTTP/1.1 403"));
     rig.shutdown().await;
 }
 
