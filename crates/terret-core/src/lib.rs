@@ -43,6 +43,7 @@
 //! terret_core::register!(WordCount);
 //! ```
 
+pub mod git;
 pub mod kernel;
 pub mod log;
 pub mod model;

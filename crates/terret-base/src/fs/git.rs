@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use terret_core::git::{is_git_folder, named_in_config};
 use terret_core::kernel::Host;
 
 use super::disk::real_path;
@@ -26,10 +27,8 @@ fn is(name: &OsStr, wanted: &str) -> bool {
 
 fn is_closed_in(folder: &Path, path: &Path) -> bool {
     let mut inside = path.strip_prefix(folder).into_iter().flatten();
-    let has = |name| folder.join(name).exists();
     inside.any(|name| CLOSED.iter().any(|closed| is(name, closed)))
-        && (folder.file_name().is_some_and(|name| is(name, ".git"))
-            || has("HEAD") && (has("objects") || has("commondir")))
+        && (folder.file_name().is_some_and(|name| is(name, ".git")) || is_git_folder(folder))
 }
 
 /// The hooks and config of the work tree `tree` that may lie outside its git folder: behind a link,
@@ -41,23 +40,11 @@ fn kept_elsewhere(tree: &Path, host: &Host) -> Vec<PathBuf> {
     };
     let own = pointed(tree, ".git").unwrap_or_else(|| tree.join(".git"));
     let common = pointed(&own, "commondir").unwrap_or(own);
-    let Some(config) = read(&common.join("config")) else { return Vec::new() };
-
-    let mut closed = vec![common.join("hooks"), common.join("config")];
-    let mut including = false;
-    for line in config.lines().map(str::trim) {
-        if let Some(section) = line.strip_prefix('[') {
-            including = section.to_ascii_lowercase().starts_with("include");
-        }
-        let Some((key, value)) = line.split_once('=') else { continue };
-        let base = match key.trim().to_ascii_lowercase().as_str() {
-            "hookspath" => tree,
-            "path" if including => &common,
-            _ => continue,
-        };
-        let value = value.trim().trim_matches('"');
-        closed.push(if value.starts_with('~') { host.expand(value) } else { base.join(value) });
+    if !common.join("config").exists() {
+        return Vec::new();
     }
+    let mut closed = named_in_config(tree, &common, host, read);
+    closed.extend([common.join("hooks"), common.join("config")]);
     // Hooks at the top of the work tree cannot be told from the project.
     closed.retain(|closed| !tree.starts_with(closed));
     closed

@@ -110,9 +110,8 @@ impl Audit {
         let (found, folder, name) = (found?, path.parent()?, path.file_name()?);
         let is_copy = || self.trusted.iter().any(|(other, entry)| other.file_name() == Some(name) && entry == found);
         let fine = match (name.to_str(), found) {
-            (Some(".git"), Entry::File { .. }) => {
-                git::pointed_from(folder).is_some_and(|own| within(&own, &policy.write) && git::is_git_folder(&own))
-            }
+            (Some(".git"), Entry::File { .. }) => git::pointed_from(folder)
+                .is_some_and(|own| within(&own, &policy.write) && terret_core::git::is_git_folder(&own)),
             (Some("commondir"), Entry::File { bytes, .. }) => {
                 bytes.trim_ascii() == b"../.." && git::common_folder(folder).is_some()
             }

@@ -6,15 +6,15 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
+use terret_core::git::{is_git_folder, named_in_config, settings};
 use terret_core::kernel::Host;
 
-use super::git_config;
 use crate::policy::within;
 
 /// What is closed in each git folder.
 const CLOSED: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 const LARGEST_FILE: u64 = 8 << 20;
-/// How far submodules' folders, and files that include files, are followed.
+/// How far submodules' folders are followed.
 const DEEPEST: usize = 8;
 
 /// The repositories that commands can write to. Every path is real, but for its last part.
@@ -79,25 +79,8 @@ impl Layout {
     pub(super) fn elsewhere(&self, host: &Host, writable: &[PathBuf]) -> BTreeSet<PathBuf> {
         let mut named = BTreeSet::new();
         for (tree, common) in &self.trees {
-            let mut files = vec![(common.join("config"), 0), (common.join("config.worktree"), 0)];
             named.extend([common.join("hooks"), common.join("config")].into_iter().filter(|path| path.is_symlink()));
-            while let Some((file, depth)) = files.pop() {
-                for setting in git_config::parse(&text(&file).unwrap_or_default()).filter(|_| depth < DEEPEST) {
-                    let from = |base: &Path| match setting.value.starts_with('~') {
-                        true => host.expand(&setting.value),
-                        false => base.join(&setting.value),
-                    };
-                    match &*setting.name {
-                        "core.hookspath" => named.extend([from(tree)]),
-                        "include.path" | "includeif.path" => {
-                            let included = from(file.parent().unwrap_or(common));
-                            named.insert(included.clone());
-                            files.push((included, depth + 1));
-                        }
-                        _ => {}
-                    }
-                }
-            }
+            named.extend(named_in_config(tree, common, host, text));
         }
         let real = |path: PathBuf| {
             path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
@@ -117,7 +100,7 @@ pub(crate) fn linked_folder(root: &Path, roots: &[PathBuf]) -> Option<PathBuf> {
     if let Some(common) = common_folder(&own) {
         return (pointer(&own, "gitdir")? == root.join(".git")).then(|| common.into());
     }
-    let tree = git_config::parse(&text(&own.join("config"))?).find(|setting| setting.name == "core.worktree")?;
+    let tree = settings(&text(&own.join("config"))?).find(|setting| setting.name == "core.worktree")?;
     (own.join(tree.value).canonicalize().ok()? == root).then_some(own)
 }
 
@@ -133,11 +116,6 @@ fn pointer(folder: &Path, file: &str) -> Option<PathBuf> {
 /// The repository that a linked worktree's own git folder is in.
 pub(super) fn common_folder(own: &Path) -> Option<&Path> {
     own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent().filter(|common| is_git_folder(common))
-}
-
-pub(super) fn is_git_folder(folder: &Path) -> bool {
-    let has = |name| folder.join(name).exists();
-    has("HEAD") && (has("objects") || has("commondir"))
 }
 
 fn is_real_folder(path: &Path) -> bool {

@@ -1,4 +1,6 @@
-//! Reads git's config format, far enough to tell settings that only describe a repository from all the rest.
+//! Tells git's settings that only describe a repository from all the rest.
+
+use terret_core::git::{Setting, config_lines, settings};
 
 /// What `init`, `clone`, `remote`, `branch` and `submodule` write, and who is committing. None names a program.
 const HARMLESS: &[&str] = &[
@@ -33,46 +35,11 @@ const HARMLESS: &[&str] = &[
     "user.name",
 ];
 
-#[derive(PartialEq)]
-pub(super) struct Setting {
-    /// `section.key` in lower case, without the subsection.
-    pub name: String,
-    pub value: String,
-}
-
-/// Each line, and the setting that it makes, if any. What is not plainly written has no name.
-fn lines(text: &str) -> impl Iterator<Item = (&str, Option<Setting>)> {
-    let mut section = String::new();
-    text.split_inclusive('\n').map(move |whole| {
-        let line = whole.trim_start_matches('\u{feff}').trim();
-        let unclear = || Some(Setting { name: String::new(), value: line.into() });
-        if line.is_empty() || line.starts_with(['#', ';']) {
-            return (whole, None);
-        }
-        if let Some(header) = line.strip_prefix('[') {
-            let plain = header.strip_suffix(']').filter(|inside| !inside.contains([']', '\\']));
-            section = plain.and_then(|inside| inside.split([' ', '.']).next()).unwrap_or_default().to_ascii_lowercase();
-            return (whole, if plain.is_some() { None } else { unclear() });
-        }
-        if line.ends_with('\\') {
-            section.clear();
-            return (whole, unclear());
-        }
-        let (key, value) = line.split_once('=').unwrap_or((line, ""));
-        let name = format!("{section}.{}", key.trim().to_ascii_lowercase());
-        (whole, Some(Setting { name, value: value.trim().trim_matches('"').into() }))
-    })
-}
-
-pub(super) fn parse(text: &str) -> std::vec::IntoIter<Setting> {
-    lines(text).filter_map(|(_, setting)| setting).collect::<Vec<_>>().into_iter()
-}
-
 /// `text`, without the settings that are neither harmless nor already in `trusted`.
 pub(super) fn made_harmless(text: &str, trusted: &str) -> String {
-    let trusted: Vec<_> = parse(trusted).filter(|setting| !setting.name.is_empty()).collect();
+    let trusted: Vec<_> = settings(trusted).filter(|setting| !setting.name.is_empty()).collect();
     let stays = |setting: &Setting| HARMLESS.contains(&&*setting.name) || trusted.contains(setting);
-    lines(text).filter(|(_, setting)| setting.as_ref().is_none_or(stays)).map(|(line, _)| line).collect()
+    config_lines(text).filter(|(_, setting)| setting.as_ref().is_none_or(stays)).map(|(line, _)| line).collect()
 }
 
 #[cfg(test)]
