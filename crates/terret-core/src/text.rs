@@ -1,4 +1,4 @@
-//! Cutting text to a number of bytes without splitting a character.
+//! Fitting text into a number of bytes without splitting a character.
 
 use std::borrow::Cow;
 
@@ -26,4 +26,11 @@ pub fn headline(text: &str, max: usize) -> String {
     let text = text.trim();
     let line = head(text.lines().next().unwrap_or_default(), max).trim_end();
     if line.len() < text.len() { format!("{line}…") } else { line.into() }
+}
+
+/// Keeps names apart once they are cut. It is FNV-1a, as names are stored and must be the same in every build.
+pub fn stable_hash(text: impl AsRef<[u8]>) -> u64 {
+    text.as_ref()
+        .iter()
+        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
 }

@@ -1,5 +1,7 @@
 //! The names that servers' tools have in the log and in rules.
 
+use terret_core::text::stable_hash;
+
 const LONGEST_NAME: usize = 64;
 const LONGEST_SERVER: usize = 32;
 
@@ -18,10 +20,8 @@ pub(crate) fn tool_name(server: &str, tool: &str) -> String {
 fn fit(name: &str, room: usize, distinct: bool) -> String {
     let mut safe: String = name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
     if safe.len() > room || distinct && (safe != name || name.is_empty()) {
-        // FNV-1a, as names are in stored logs and must not change between releases.
-        let hash = name.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
         safe.truncate(room - 9);
-        safe += &format!("_{hash:08x}");
+        safe += &format!("_{:08x}", stable_hash(name) as u32);
     }
     safe
 }

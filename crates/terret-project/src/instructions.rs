@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use terret_core::log::{Content, Event, Message, Stop};
 use terret_core::prelude::*;
-use terret_core::seam::{Redactor, Section};
+use terret_core::seam::Section;
 use terret_core::session::{Turn, TurnError};
 use terret_core::tool::Execute;
 
@@ -122,10 +122,7 @@ impl Instructions {
         let mut warnings = Vec::new();
         let found = self.read(session, owner, folder, &mut warnings);
         let source = label(owner, folder);
-        let mut text = block(&source, found.as_deref().unwrap_or(WITHDRAWN));
-        if let Some(redactor) = session.ctx().find::<dyn Redactor>() {
-            text = redactor.redact(&text).into_owned();
-        }
+        let text = session.ctx().redact(&block(&source, found.as_deref().unwrap_or(WITHDRAWN))).into_owned();
         let is_news = session.state(|state| {
             let latest = state.conversation.entries().iter().rev().find_map(|entry| match &*entry.message {
                 Message::User { content, source: Some(from) } if *from == source => Some(Content::join(content)),

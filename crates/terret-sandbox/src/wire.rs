@@ -19,6 +19,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 
 const MOST_FDS: usize = 4;
 
+/// In place of a signal's number, this asks whether a process runs alone. The answers are no wait status.
+pub(crate) const ASK_ALONE: u8 = 0;
+pub(crate) const ALONE: i32 = -1;
+pub(crate) const NOT_ALONE: i32 = -2;
+
 /// A request to the launcher.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Launch {

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use serde::de::IgnoredAny;
 use terret_core::kernel::{ServiceError, Wrap};
-use terret_core::seam::{Access, Fs, FsError};
+use terret_core::seam::{Access, Folder, Fs, FsError};
 use terret_core::session::Session;
 use terret_core::tool::Execute;
 
@@ -86,6 +86,10 @@ impl Fs for Buffers {
 
     fn open_on_disk(&self, path: &Path) -> Result<File, FsError> {
         self.disk.open_on_disk(path)
+    }
+
+    fn open_folder(&self, path: &Path) -> Result<Box<dyn Folder>, FsError> {
+        self.disk.open_folder(path)
     }
 
     async fn open(&self, path: &Path) -> Result<Box<dyn Read + Send>, FsError> {

@@ -2,7 +2,6 @@ use serde_json::json;
 use terret_core::kernel::{BoxError, Ctx, ServiceError};
 use terret_core::log::StoreError;
 use terret_core::model::{Failure, ModelError};
-use terret_core::seam::Redactor;
 use terret_core::session::TurnError;
 use terret_core::text;
 
@@ -58,9 +57,7 @@ impl Fault {
 
     /// The error as it goes on the wire, through the redactor of `ctx`.
     pub(crate) fn to_wire(&self, ctx: &Ctx) -> acp::Error {
-        let message = self.to_string();
-        let safe = ctx.find::<dyn Redactor>().map_or(message.as_str().into(), |redactor| redactor.redact(&message));
-        acp::Error::new(self.code().into(), text::clip(&safe, LONGEST_MESSAGE))
+        acp::Error::new(self.code().into(), text::clip(&ctx.redact(&self.to_string()), LONGEST_MESSAGE))
             .data(self.passes().then(|| json!({ "retryable": true })))
     }
 

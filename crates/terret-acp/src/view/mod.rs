@@ -17,7 +17,6 @@ pub(crate) use panels::{MODE, Pickers};
 pub(crate) use relay::next_update;
 use serde_json::Value;
 use terret_core::Ctx;
-use terret_core::seam::Redactor;
 pub(crate) use viewer::{Abilities, Viewer};
 
 use crate::acp;
@@ -34,8 +33,8 @@ pub(crate) fn timestamp(milliseconds: u64) -> Option<String> {
 
 /// The redactor of `ctx`, for what reaches a client without passing through the log.
 pub(crate) fn redacting(ctx: &Ctx) -> impl Fn(&str) -> Cow<'_, str> + use<> {
-    let redactor = ctx.find::<dyn Redactor>();
-    move |text| redactor.as_ref().map_or(text.into(), |redactor| redactor.redact(text))
+    let ctx = ctx.clone();
+    move |text| ctx.redact(text)
 }
 
 /// Passes every string in `value` through `change`.

@@ -3,7 +3,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Take, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -40,26 +40,29 @@ fn follow(path: &Path, links_left: &mut usize) -> io::Result<PathBuf> {
     Ok(real)
 }
 
-/// Opens a regular file in one system call, if its path is already real. A search does this for every file.
-#[cfg(target_os = "linux")]
-pub(super) fn open_if_real(path: &Path) -> Option<File> {
-    use rustix::fs::{CWD, ResolveFlags, openat2};
-
-    if memchr::memmem::find(path.as_os_str().as_encoded_bytes(), b"/..").is_some() {
-        return None;
-    }
-    regular(openat2(CWD, path, CAREFULLY, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?.into()).ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(super) fn open_if_real(_: &Path) -> Option<File> {
-    None
-}
-
 /// Opens the regular file at `real`, which is under `root`.
 pub(super) fn open(root: &Path, real: &Path) -> io::Result<File> {
     let (folder, name) = descend(root, real, false)?;
-    regular(open_in(&folder, name, OFlags::RDONLY)?)
+    Ok(open_file(&folder, name)?.into_inner())
+}
+
+/// Opens the regular file `name`, up to its present length.
+pub(super) fn open_file(folder: &Dir, name: &OsStr) -> io::Result<Take<File>> {
+    let file = open_in(folder, name, OFlags::RDONLY)?;
+    let length = regular(&file)?.len();
+    Ok(file.take(length))
+}
+
+/// Opens the folder at `real`, which is `root` or under it.
+pub(super) fn open_folder(root: &Path, real: &Path, make: bool) -> io::Result<Dir> {
+    let mut folder = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
+    for name in real.strip_prefix(root).map_err(io::Error::other)? {
+        match make.then(|| folder.create_dir(name)) {
+            Some(Err(error)) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+            _ => folder = Dir::from_std_file(open_in(&folder, name, OFlags::DIRECTORY)?),
+        }
+    }
+    Ok(folder)
 }
 
 /// Replaces or makes the regular file at `real`, which is under `root`.
@@ -68,9 +71,9 @@ pub(super) fn write(root: &Path, real: &Path, content: &[u8]) -> io::Result<()> 
     // Opening it to write makes the system say whether we may, which a rename would not.
     let mut file = match open_in(&folder, name, OFlags::RDWR) {
         Err(error) if error.kind() == ErrorKind::NotFound => return swap_in(&folder, name, content, None),
-        opened => regular(opened?)?,
+        opened => opened?,
     };
-    let old = file.metadata()?;
+    let old = regular(&file)?;
     if old.nlink() == 1 {
         return swap_in(&folder, name, content, Some(&old));
     }
@@ -102,26 +105,18 @@ fn swap_in(folder: &Dir, name: &OsStr, content: &[u8], old: Option<&Metadata>) -
 
 /// The folder that holds `real`, and its name there.
 fn descend<'a>(root: &Path, real: &'a Path, make: bool) -> io::Result<(Dir, &'a OsStr)> {
-    let mut names = real.strip_prefix(root).map_err(io::Error::other)?.iter();
-    let last = names.next_back().ok_or_else(is_a_folder)?;
-    let mut folder = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
-    for name in names {
-        match make.then(|| folder.create_dir(name)) {
-            Some(Err(error)) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
-            _ => folder = Dir::from_std_file(open_in(&folder, name, OFlags::DIRECTORY)?),
-        }
-    }
-    Ok((folder, last))
+    let (parent, name) = real.parent().zip(real.file_name()).filter(|_| real != root).ok_or_else(is_a_folder)?;
+    Ok((open_folder(root, parent, make)?, name))
 }
 
 fn open_in(folder: &Dir, name: &OsStr, flags: OFlags) -> io::Result<File> {
     Ok(rustix::fs::openat(folder, name, CAREFULLY | flags, Mode::empty())?.into())
 }
 
-fn regular(file: File) -> io::Result<File> {
-    match file.metadata()?.file_type() {
-        kind if kind.is_file() => Ok(file),
-        kind if kind.is_dir() => Err(is_a_folder()),
+fn regular(file: &File) -> io::Result<Metadata> {
+    match file.metadata()? {
+        found if found.is_file() => Ok(found),
+        found if found.is_dir() => Err(is_a_folder()),
         _ => Err(io::Error::new(ErrorKind::InvalidInput, "it is a device or a pipe, not a regular file")),
     }
 }

@@ -1,11 +1,13 @@
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use cap_std::fs::Dir;
 use terret_core::prelude::*;
-use terret_core::seam::{Access, Fs, FsError, Readable, Workspace};
+use terret_core::seam::{Access, Folder, Fs, FsError, Readable, Workspace};
 
 use super::{disk, git};
 
@@ -93,16 +95,37 @@ impl Fs for Files {
     }
 
     fn open_on_disk(&self, path: &Path) -> Result<File, FsError> {
-        if let Some(file) = self.admit(path, Access::Read).ok().and_then(|_| disk::open_if_real(path)) {
-            return Ok(file);
-        }
         let (root, real) = self.locate(path, Access::Read)?;
         disk::open(&root, &real).map_err(|error| failed(path, error))
+    }
+
+    fn open_folder(&self, path: &Path) -> Result<Box<dyn Folder>, FsError> {
+        let (root, real) = self.locate(path, Access::Read)?;
+        let handle = disk::open_folder(&root, &real, false).map_err(|error| failed(path, error))?;
+        Ok(Box::new(OpenFolder { handle, real, workspace: self.workspace.clone() }))
     }
 
     async fn write(&self, path: &Path, content: Vec<u8>) -> Result<(), FsError> {
         let (root, real) = self.locate(path, Access::Write)?;
         let written = tokio::task::spawn_blocking(move || disk::write(&root, &real, &content)).await;
         written.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| failed(path, error))
+    }
+}
+
+struct OpenFolder {
+    handle: Dir,
+    real: PathBuf,
+    workspace: Arc<Workspace>,
+}
+
+impl Folder for OpenFolder {
+    fn open(&mut self, name: &OsStr) -> io::Result<io::Take<File>> {
+        if Path::new(name).file_name() != Some(name) {
+            return Err(io::ErrorKind::InvalidFilename.into());
+        }
+        self.real.push(name);
+        let hidden = self.workspace.hides_entry(&self.real);
+        self.real.pop();
+        if hidden { Err(io::ErrorKind::PermissionDenied.into()) } else { disk::open_file(&self.handle, name) }
     }
 }

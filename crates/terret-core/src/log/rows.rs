@@ -103,7 +103,7 @@ impl Row {
             if cut & LATER != 0 {
                 at = at.saturating_add(take_varint(&mut cuts)?);
             }
-            let text = String::from_utf8_lossy(body.split_off(..(cut >> 2) as usize)?).into_owned();
+            let text = simdutf8::basic::from_utf8(body.split_off(..(cut >> 2) as usize)?).ok()?.to_owned();
             Some(Record {
                 seq,
                 at,

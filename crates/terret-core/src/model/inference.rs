@@ -4,7 +4,6 @@ use futures::StreamExt;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::gather::gather;
 use super::{Chunk, Model, ModelError, Models, Request, Role};
 use crate::kernel::Operation;
 use crate::log::{Event, Level, Part, Stop, Usage};
@@ -13,6 +12,8 @@ use crate::session::{Session, TurnError};
 
 /// The longest reply that is taken in, in bytes: far above any model's output limit.
 const LONGEST_REPLY: usize = 16 << 20;
+/// The most chunks that are logged together, so that a fast stream is still shown as it goes.
+const LARGEST_BATCH: usize = 2048;
 
 /// The operation of one model request. Every request goes through it, so one hook can retry them all.
 #[derive(Clone)]
@@ -87,11 +88,11 @@ impl Inference {
         let Some(chunks) = self.cancel.run_until_cancelled(self.model.stream(&self.request)).await else {
             return Ok(Stop::Cancelled);
         };
-        let mut chunks = chunks?.fuse();
-        while let Some(batch) = self.cancel.run_until_cancelled(gather(&mut chunks)).await {
-            if batch.is_empty() {
+        let mut batches = chunks?.ready_chunks(LARGEST_BATCH);
+        while let Some(batch) = self.cancel.run_until_cancelled(batches.next()).await {
+            let Some(batch) = batch else {
                 return intake.stop.ok_or_else(|| ModelError::transient("the reply was cut off before its end").into());
-            }
+            };
             batch.into_iter().try_for_each(|chunk| intake.take(chunk?))?;
             self.flush(intake).await?;
         }

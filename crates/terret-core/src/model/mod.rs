@@ -4,7 +4,6 @@
 //! [`Chunk`]s, and does nothing else: retries, logging and redaction happen around it, in an [`Inference`].
 
 mod error;
-mod gather;
 mod inference;
 mod script;
 

@@ -1,3 +1,4 @@
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -56,6 +57,9 @@ pub trait Fs: Send + Sync {
     /// Opens a regular file as it is on disk. A folder, device or pipe is refused.
     fn open_on_disk(&self, path: &Path) -> Result<File, FsError>;
 
+    /// Opens a folder as it is on disk, for a search that opens many of its files.
+    fn open_folder(&self, path: &Path) -> Result<Box<dyn Folder>, FsError>;
+
     /// Opens a regular file as the user sees it, which in an editor may be an unsaved buffer.
     async fn open(&self, path: &Path) -> Result<Box<dyn io::Read + Send>, FsError> {
         Ok(Box::new(self.open_on_disk(path)?))
@@ -63,4 +67,10 @@ pub trait Fs: Send + Sync {
 
     /// Replaces a file's content atomically, keeping its mode and links, or makes it and its folders.
     async fn write(&self, path: &Path, content: Vec<u8>) -> Result<(), FsError>;
+}
+
+/// A folder whose own checks have been made.
+pub trait Folder: Send {
+    /// Opens a regular file that is directly inside, up to its present length. A link or a hidden file is refused.
+    fn open(&mut self, name: &OsStr) -> io::Result<io::Take<File>>;
 }

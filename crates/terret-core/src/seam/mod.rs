@@ -13,7 +13,7 @@ mod sandbox;
 mod servers;
 mod workspace;
 
-pub use fs::{Access, Fs, FsError, Readable};
+pub use fs::{Access, Folder, Fs, FsError, Readable};
 pub use interface::{
     Choice, Command, CommandInfo, CommandResult, Extension, Interviewer, OptionView, Section, SessionOption,
 };

@@ -96,6 +96,12 @@ pub trait Control: Send + Sync {
     /// It may be called again, and dropping the future loses nothing.
     async fn wait(&self) -> Result<Exit, SandboxError>;
 
+    /// Whether it is known to run still, with nothing that it started. If so, all that has been written to `stdout` can
+    /// be read without waiting. Do not ask while a [`wait`](Self::wait) is under way.
+    async fn is_alone(&self) -> bool {
+        false
+    }
+
     /// Signals the process and all that it started, without waiting.
     fn signal(&self, signal: Signal);
 }

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use globset::{Glob, GlobBuilder, GlobSet};
+use globset::{Candidate, Glob, GlobBuilder, GlobSet};
 
 type Compile = Box<dyn FnOnce() -> GlobSet + Send>;
 
@@ -11,6 +11,8 @@ pub struct Workspace {
     /// For each glob, whether it hides (rather than excepts) what it matches.
     hides: Vec<bool>,
     globs: LazyLock<GlobSet, Compile>,
+    /// Whether no glob looks above a path's last part.
+    by_name: bool,
     remedy: String,
 }
 
@@ -26,7 +28,8 @@ impl Workspace {
         let globs = hidden.iter().map(parse).collect::<Result<Vec<Glob>, _>>()?;
         let hides = hidden.iter().map(|pattern| !pattern.starts_with('!')).collect();
         let compile = move || GlobSet::new(globs).expect("each glob has been parsed");
-        Ok(Self { roots, hides, globs: LazyLock::new(Box::new(compile)), remedy })
+        let by_name = hidden.iter().all(|pattern| !pattern.trim_end_matches('/').contains('/'));
+        Ok(Self { roots, hides, globs: LazyLock::new(Box::new(compile)), by_name, remedy })
     }
 
     /// The granted folders, as real paths. With none, every file operation is denied.
@@ -49,7 +52,9 @@ impl Workspace {
     pub fn hides_entry(&self, real: &Path) -> bool {
         // `.env` is also a common name for a Python virtualenv, which holds no secret and which commands need.
         let virtualenv = || real.ends_with(".env") && real.join("pyvenv.cfg").exists();
-        self.globs.matches(real).into_iter().max().is_some_and(|last| self.hides[last]) && !virtualenv()
+        let path = Candidate::new(real.file_name().filter(|_| self.by_name).unwrap_or(real.as_os_str()));
+        let last_match = || self.globs.matches_candidate(&path).into_iter().max();
+        self.globs.is_match_candidate(&path) && last_match().is_some_and(|last| self.hides[last]) && !virtualenv()
     }
 
     /// A sentence that tells the user what is granted, and how to grant more.

@@ -39,7 +39,8 @@ impl Follower {
     pub(super) fn new(journal: Arc<Journal>, seen: Seq) -> Self {
         let feed = journal.subscribe();
         let behind = seen < journal.state().head;
-        Self { journal, feed, seen, page: VecDeque::new(), behind, everywhere: false }
+        let page = Some(journal.take_opening()).filter(|_| seen == 0).unwrap_or_default().into();
+        Self { journal, feed, seen, page, behind, everywhere: false }
     }
 
     /// Also wakes for what other processes append. Without this, their records come when this one next writes.

@@ -14,6 +14,8 @@ pub(super) struct Journal {
     id: SessionId,
     store: Arc<dyn Store>,
     state: RwLock<State>,
+    /// The log as it was read to open the session, until the first follower or append. It spares a replay the store.
+    opening: parking_lot::Mutex<Vec<Record>>,
     pen: Mutex<Pen>,
     feed: broadcast::Sender<Update>,
 }
@@ -33,9 +35,9 @@ type Held = Mutex<Option<Box<dyn Writer>>>;
 pub(super) struct Claim(Arc<Held>);
 
 impl Journal {
-    pub(super) fn new(id: SessionId, store: Arc<dyn Store>, records: &[Record]) -> Self {
-        let state = RwLock::new(State::of(records));
-        Self { id, store, state, pen: Mutex::default(), feed: broadcast::Sender::new(FEED) }
+    pub(super) fn new(id: SessionId, store: Arc<dyn Store>, records: Vec<Record>) -> Self {
+        let state = RwLock::new(State::of(&records));
+        Self { id, store, state, opening: records.into(), pen: Mutex::default(), feed: broadcast::Sender::new(FEED) }
     }
 
     pub(super) fn state(&self) -> RwLockReadGuard<'_, State> {
@@ -44,6 +46,10 @@ impl Journal {
 
     pub(super) async fn read(&self, after: Seq, limit: usize) -> Result<Vec<Record>, StoreError> {
         self.store.read(&self.id, after, limit).await
+    }
+
+    pub(super) fn take_opening(&self) -> Vec<Record> {
+        std::mem::take(&mut self.opening.lock())
     }
 
     pub(super) async fn changed_elsewhere(&self) {
@@ -62,6 +68,7 @@ impl Journal {
     pub(super) fn shed(&self) {
         if let Ok(mut pen) = self.pen.try_lock() {
             pen.refold = true;
+            self.take_opening();
             self.state.write().conversation = Conversation::default();
         }
     }
@@ -105,6 +112,7 @@ impl Journal {
         }
         let (at, next) = (now(), self.state().head + 1);
         let records: Vec<_> = (next..).zip(events).map(|(seq, event)| Record { seq, at, event }).collect();
+        self.take_opening();
         pen.unsure = true;
         held.lock().await.as_mut().ok_or(StoreError::Fenced)?.append(&records).await?;
         self.take_in(pen, records).await

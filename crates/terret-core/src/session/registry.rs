@@ -32,7 +32,7 @@ impl Sessions {
     /// Makes a session, and opens it.
     pub async fn create(&self, info: SessionInfo) -> Result<Session, StoreError> {
         self.store.create(&info).await?;
-        Ok(self.admit(info, None, &[]))
+        Ok(self.admit(info, None, Vec::new()))
     }
 
     /// Makes a subagent's session. It works in a child of its parent's scope, with an empty log.
@@ -40,7 +40,7 @@ impl Sessions {
         let (id, owner) = (parent.id().clone(), parent.info().owner.clone());
         let info = SessionInfo { parent: Some(id), owner, ..SessionInfo::new(parent.cwd()) };
         self.store.create(&info).await?;
-        Ok(self.admit(info, Some(parent.clone()), &[]))
+        Ok(self.admit(info, Some(parent.clone()), Vec::new()))
     }
 
     /// Makes a session that continues `source` from its newest event, and opens it.
@@ -59,7 +59,7 @@ impl Sessions {
             return Ok(session);
         }
         let info = self.store.info(id).await?;
-        Ok(self.admit(info, None, &self.store.read(id, 0, usize::MAX).await?))
+        Ok(self.admit(info, None, self.store.read(id, 0, usize::MAX).await?))
     }
 
     /// The session, if it is open.
@@ -94,7 +94,7 @@ impl Sessions {
         self.store.delete(id).await
     }
 
-    fn admit(&self, info: SessionInfo, parent: Option<Session>, records: &[Record]) -> Session {
+    fn admit(&self, info: SessionInfo, parent: Option<Session>, records: Vec<Record>) -> Session {
         let session = Session(Arc::new(Shared {
             journal: Arc::new(Journal::new(info.id.clone(), self.store.clone(), records)),
             scope: parent.as_ref().map_or(&self.ctx, Session::ctx).child(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use terret_core::Session;
 use terret_core::log::{Event, StoreError};
-use terret_core::seam::{Exit, Io, Process, Redactor, SandboxError, Spec};
+use terret_core::seam::{Exit, Io, Process, SandboxError, Spec};
 use terret_core::text;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
@@ -56,14 +56,12 @@ impl Script {
 
     /// Dropping the future kills the hook and all that it started.
     pub(super) async fn run(&self, session: &Session, mut facts: Value) -> Report {
-        let redactor = session.ctx().find::<dyn Redactor>();
-        let redact = |text: &str| redactor.as_ref().map_or(text.into(), |it| it.redact(text).into_owned());
         (facts["session"], facts["cwd"]) = (json!(session.id()), json!(session.cwd().to_string_lossy()));
 
-        let name = text::headline(&redact(&self.command), 80);
+        let name = text::headline(&session.ctx().redact(&self.command), 80);
         let mut bytes = Vec::new();
         let fault = self.attempt(session, &name, &facts, &mut bytes).await.err();
-        let whole = redact(&decode(&bytes));
+        let whole = session.ctx().redact(&decode(&bytes)).into_owned();
         let mut output = text::head(&whole, LONGEST_OUTPUT).trim().to_owned();
         if whole.len() > LONGEST_OUTPUT {
             output += "\n[the rest of its output is left out]";

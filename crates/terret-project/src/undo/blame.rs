@@ -53,7 +53,7 @@ impl Blame {
                 Event::Custom { kind, .. } if kind == hooks::BEGAN => {
                     (blame.roamed, since) = (true, since.or(Some(at)))
                 }
-                Event::StepStarted { .. } | Event::Asked { .. } if !lingers => {
+                Event::StepStarted { .. } | Event::Asked { call: Some(_), .. } if !lingers => {
                     blame.busy.extend(since.take().map(|since| (since, at)));
                 }
                 _ => {}

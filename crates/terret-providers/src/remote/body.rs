@@ -1,24 +1,48 @@
+//! Reads a response's body in as few pieces as it allows, with no timer.
+//!
+//! The connection's task hands over one HTTP chunk at a time, so the body is never ready twice running. Read directly,
+//! each delta would wake the whole turn, and be an event of its own.
+
 use std::future::poll_fn;
 use std::task::Poll;
 
+use bytes::Bytes;
+use futures::stream::{self, Fuse};
 use futures::{Stream, StreamExt};
+use reqwest::{Response, Result};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
-/// A bound on one batch, so that a fast stream is still shown as it goes.
-const MOST: usize = 2048;
+/// A bound on one piece, so that a fast stream is still shown as it goes.
+const MOST: usize = 64 << 10;
 
-/// Waits for one item, then takes every item that is ready. An empty batch is the end of the stream.
-///
-/// An HTTP body is fed by another task, one piece at a time, so it is never ready twice running. Before this gives
-/// up on more, it lets the other tasks run once. It never waits on a timer.
-pub(super) async fn gather<S: Stream + Unpin>(stream: &mut futures::stream::Fuse<S>) -> Vec<S::Item> {
-    let mut batch = Vec::new();
-    let mut yielded = false;
-    poll_fn(|cx| {
-        while batch.len() < MOST {
-            match stream.poll_next_unpin(cx) {
-                Poll::Ready(Some(item)) => batch.push(item),
-                Poll::Ready(None) => break,
-                Poll::Pending if batch.is_empty() => return Poll::Pending,
+/// The rest of the body. Dropping it drops the response.
+pub(super) fn pieces(response: Response) -> impl Stream<Item = Result<Bytes>> {
+    let (sender, mut receiver) = mpsc::channel(2);
+    let reader = AbortOnDropHandle::new(tokio::spawn(async move {
+        let mut chunks = response.bytes_stream().fuse();
+        while !chunks.is_done() {
+            let (piece, failure) = gather(&mut chunks).await;
+            for item in [Ok(piece.into())].into_iter().chain(failure.map(Err)) {
+                let _ = sender.send(item).await;
+            }
+        }
+    }));
+    stream::poll_fn(move |cx| {
+        let _reading = &reader;
+        receiver.poll_recv(cx)
+    })
+}
+
+/// Waits for one chunk, and takes each that follows. Before it gives up on more, it lets the other tasks run once.
+async fn gather(chunks: &mut Fuse<impl Stream<Item = Result<Bytes>> + Unpin>) -> (Vec<u8>, Option<reqwest::Error>) {
+    let (mut piece, mut yielded) = (Vec::new(), false);
+    let failure = poll_fn(|cx| {
+        while piece.len() < MOST {
+            match chunks.poll_next_unpin(cx) {
+                Poll::Ready(Some(Ok(chunk))) => piece.extend_from_slice(&chunk),
+                Poll::Ready(end) => return Poll::Ready(end.and_then(Result::err)),
+                Poll::Pending if piece.is_empty() => return Poll::Pending,
                 Poll::Pending if yielded => break,
                 Poll::Pending => {
                     yielded = true;
@@ -28,8 +52,8 @@ pub(super) async fn gather<S: Stream + Unpin>(stream: &mut futures::stream::Fuse
             }
             yielded = false;
         }
-        Poll::Ready(())
+        Poll::Ready(None)
     })
     .await;
-    batch
+    (piece, failure)
 }

@@ -12,7 +12,7 @@ use sse_stream::{Sse, SseByteStream};
 use terret_core::model::Chunk;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::http;
+use super::{body, http};
 use crate::routing::Timeouts;
 use crate::wire::{Complaint, Decoder, Draft, Progress};
 
@@ -107,7 +107,7 @@ async fn source(mut response: Response) -> Result<BoxStream<'static, Result<Sse,
     }
     let unparsed = Arc::new(AtomicUsize::new(0));
     let counted = unparsed.clone();
-    let rest = response.bytes_stream().map(move |bytes| {
+    let rest = body::pieces(response).map(move |bytes| {
         let bytes = bytes.map_err(|error| http::broken(&error))?;
         let within = counted.fetch_add(bytes.len(), Ordering::Relaxed) <= LONGEST_EVENT;
         within.then_some(bytes).ok_or_else(|| Complaint::too_long(LONGEST_EVENT))

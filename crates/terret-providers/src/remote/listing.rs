@@ -10,10 +10,11 @@ use serde_json::Value;
 use terret_core::kernel::Host;
 use terret_core::log::now;
 use terret_core::model::Failure;
+use terret_core::text::stable_hash;
 
 use crate::config::{BaseUrl, Price, Thinking, Traits};
 use crate::private_file;
-use crate::wire::{Complaint, stable_hash};
+use crate::wire::Complaint;
 
 const FRESH_FOR_MS: u64 = 24 * 60 * 60 * 1000;
 
@@ -37,7 +38,7 @@ struct Known {
 
 impl Listing {
     pub(super) fn new(host: &Host, url: &BaseUrl) -> Self {
-        let file = host.home().join(format!("cache/models/{:016x}.json", stable_hash(&url.to_string())));
+        let file = host.home().join(format!("cache/models/{:016x}.json", stable_hash(url.to_string())));
         Self { file, local: url.is_loopback(), known: OnceLock::new(), claimed: AtomicBool::new(false) }
     }
 

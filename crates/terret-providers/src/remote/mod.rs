@@ -1,5 +1,6 @@
 //! A model at the other end of an HTTP connection.
 
+mod body;
 mod endpoint;
 mod events;
 mod http;

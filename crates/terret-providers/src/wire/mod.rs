@@ -15,7 +15,6 @@ pub(crate) use outgoing::{Outgoing, fingerprint};
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::Value;
-pub(crate) use tools::stable_hash;
 use url::Url;
 
 use crate::config::{BaseUrl, Protocol};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use terret_core::log::ToolSpec;
+use terret_core::text::stable_hash;
 
 const LONGEST_NAME: usize = 64;
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
@@ -57,11 +58,6 @@ pub(super) fn wire_name(name: &str) -> Cow<'_, str> {
 pub(super) fn real_names(tools: &[Arc<ToolSpec>]) -> HashMap<String, String> {
     let names = tools.iter().map(|tool| (wire_name(&tool.name), &tool.name));
     names.filter(|(wire, real)| wire != *real).map(|(wire, real)| (wire.into(), real.clone())).collect()
-}
-
-/// FNV-1a, which unlike the standard hasher is the same in every build.
-pub(crate) fn stable_hash(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 /// The schema with a plain object at its root. Alternatives there become one object with the properties of all.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -56,8 +57,17 @@ pub(super) struct Woken {
 /// A process's children, where the system lists them.
 pub(super) fn children(parent: Pid) -> Vec<Pid> {
     let threads = std::fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
-    let lists: Vec<_> = threads.filter_map(|task| std::fs::read_to_string(task.path().join("children")).ok()).collect();
-    lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    threads.flat_map(|thread| listed_in(&thread.path().join("children"))).collect()
+}
+
+/// All the children of a process with one thread, and the orphans that any process has adopted.
+pub(super) fn first_threads_children(parent: Pid) -> Vec<Pid> {
+    listed_in(format!("/proc/{parent}/task/{parent}/children").as_ref())
+}
+
+fn listed_in(file: &Path) -> Vec<Pid> {
+    let list = std::fs::read_to_string(file).unwrap_or_default();
+    list.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
 }
 
 /// Signals each descendant of this process that `chosen` picks, with those that appear meanwhile if it is a kill.

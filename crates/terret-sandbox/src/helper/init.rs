@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, getpid, kill_process_group};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
@@ -108,11 +108,20 @@ impl Child {
     fn obey(&mut self) -> bool {
         let mut number = [0];
         let held = self.line.read_exact(&mut number).is_ok();
-        if held {
+        if held && number == [wire::ASK_ALONE] {
+            let answer = if self.is_alone() { wire::ALONE } else { wire::NOT_ALONE };
+            let _ = self.line.write_all(&answer.to_be_bytes());
+        } else if held {
             self.signalled = true;
             self.signal(Signal::from_named_raw(number[0].into()).unwrap_or(Signal::KILL));
         }
         held
+    }
+
+    /// Orphans become this process's children. Where those are not listed, or wear no mark, the answer is no.
+    fn is_alone(&self) -> bool {
+        let marked = family::first_threads_children(getpid()).into_iter().filter(|pid| self.mark.is_on(*pid));
+        marked.eq([self.pid]) && family::first_threads_children(self.pid).is_empty()
     }
 
     fn signal(&self, signal: Signal) {

@@ -14,6 +14,8 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::OnceCell;
 
+use crate::wire;
+
 /// Makes a process of the reply to a spawn.
 pub(super) fn adopt(fds: Vec<OwnedFd>, line: UnixStream) -> io::Result<Process> {
     fds.iter().try_for_each(|fd| rustix::io::ioctl_fionbio(fd, true))?;
@@ -22,7 +24,7 @@ pub(super) fn adopt(fds: Vec<OwnedFd>, line: UnixStream) -> io::Result<Process> 
     match (fds.next(), fds.next(), fds.next()) {
         (Some(input), Some(output), Some(errors)) => Ok(Process {
             stdin: Box::new(Sender::from_owned_fd_unchecked(input)?),
-            stdout: Box::new(Receiver::from_owned_fd_unchecked(output)?),
+            stdout: Box::new(Eager(Receiver::from_owned_fd_unchecked(output)?)),
             stderr: Box::new(Receiver::from_owned_fd_unchecked(errors)?),
             control,
         }),
@@ -41,20 +43,43 @@ struct Handle {
     exit: OnceCell<Result<Exit, SandboxError>>,
 }
 
+impl Handle {
+    /// The init's next word: a wait status, or an answer.
+    async fn hear(&self) -> Option<i32> {
+        let mut raw = [0; 4];
+        let read = self.line.async_io(Interest::READABLE, || Ok(rustix::io::read(&self.line, &mut raw)?)).await;
+        matches!(read, Ok(4)).then(|| i32::from_be_bytes(raw))
+    }
+}
+
+fn exit_of(status: Option<i32>) -> Result<Exit, SandboxError> {
+    let status = ExitStatus::from_raw(status.ok_or_else(|| SandboxError::Lost("its first process ended".into()))?);
+    Ok(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code))
+}
+
 #[async_trait]
 impl Control for Handle {
     async fn wait(&self) -> Result<Exit, SandboxError> {
         let read = || async {
-            let mut raw = [0; 4];
-            match self.line.async_io(Interest::READABLE, || Ok(rustix::io::read(&self.line, &mut raw)?)).await {
-                Ok(4) => {
-                    let status = ExitStatus::from_raw(i32::from_be_bytes(raw));
-                    Ok(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code))
+            loop {
+                match self.hear().await {
+                    Some(wire::ALONE | wire::NOT_ALONE) => {}
+                    status => return exit_of(status),
                 }
-                _ => Err(SandboxError::Lost("its first process ended".into())),
             }
         };
         self.exit.get_or_init(read).await.clone()
+    }
+
+    async fn is_alone(&self) -> bool {
+        let _ = rustix::io::write(&self.line, &[wire::ASK_ALONE]);
+        match self.hear().await {
+            Some(answer @ (wire::ALONE | wire::NOT_ALONE)) => answer == wire::ALONE,
+            status => {
+                let _ = self.exit.set(exit_of(status));
+                false
+            }
+        }
     }
 
     fn signal(&self, signal: Signal) {
@@ -64,6 +89,22 @@ impl Control for Handle {
         };
         // It fails only when the init has gone, and the process with it.
         let _ = rustix::io::write(&self.line, &[number as u8]);
+    }
+}
+
+/// A pipe that gives what it holds, even before the runtime has heard that it can be read.
+struct Eager(Receiver);
+
+impl AsyncRead for Eager {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        match Pin::new(&mut self.0).poll_read(cx, buffer) {
+            Poll::Pending if rustix::io::ioctl_fionread(&self.0)? > 0 => {
+                let length = rustix::io::read(&self.0, buffer.initialize_unfilled())?;
+                buffer.advance(length);
+                Poll::Ready(Ok(()))
+            }
+            polled => polled,
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use terret_core::kernel::Host;
+use terret_core::text::stable_hash;
 
 use super::PolicyError;
 
@@ -17,10 +18,7 @@ pub(crate) struct State(PathBuf);
 
 impl State {
     pub(super) fn open(host: &Host, roots: &[PathBuf], kind: &str) -> Result<Self, PolicyError> {
-        // FNV-1a, as the name must stay the same from one release of Rust to the next.
-        let bytes = roots.iter().flat_map(|root| root.as_os_str().as_bytes().iter().chain(b"\0"));
-        let hash =
-            bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3));
+        let hash = stable_hash(roots.iter().map(|root| root.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0));
         let path = host.home().join(format!("sandbox/{kind}-{hash:016x}"));
         let make = |name| DirBuilder::new().recursive(true).mode(0o700).create(path.join(name));
         let made = ["home", "stand-ins"].into_iter().try_for_each(make).and_then(|()| path.canonicalize());

@@ -8,8 +8,9 @@ use terret_core::text::headline;
 use tokio::time::sleep;
 
 use super::capture::{Capture, plain};
-use super::drain::{self, Ended};
-use super::shell::{LARGEST_REPORT, Shell, Started};
+use super::drain::{self, Ended, Left};
+use super::shell::{Shell, Started};
+use super::state::Report;
 use super::{GRACE, annotate};
 
 const SURVIVORS: &str = "something that it started is still running, and its output is lost; job_start would keep it";
@@ -65,16 +66,15 @@ impl Tool for Bash {
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
         let limit = args.timeout.and_then(NonZeroU64::new).map_or(self.timeout_ms, |ms| ms.min(self.max_timeout_ms));
         let (shell, enclosure) = (call.ctx().local::<Shell>(), call.session().enclosure().await?);
-        let Started { process, exports } = shell.run(call.session(), &args.command).await?;
-        let Process { mut stdout, mut stderr, control, .. } = process;
+        let Started { process, exports } = shell.run(call.session(), &args.command, true).await?;
+        let Process { mut stdin, mut stdout, mut stderr, control } = process;
 
-        let (mut capture, mut report, mut timed_out) = (Capture::new(call.ctx()), Vec::new(), false);
+        let (mut capture, mut report, mut timed_out) = (Capture::new(call.ctx()), Report::default(), false);
         let show = |bytes: &[u8]| call.progress(&plain(capture.push(bytes)));
-        let note = |bytes: &[u8]| report.extend(bytes.iter().take(LARGEST_REPORT - report.len()));
         let ended = tokio::select! {
             biased;
             () = call.cancel().cancelled() => None,
-            ended = drain::until_exit(&*control, (&mut stdout, show), (&mut stderr, note)) => Some(ended),
+            ended = drain::until_done(&*control, (&mut stdin, &mut stdout, &mut stderr), &mut report, show) => Some(ended),
             ended = enforce(Duration::from_millis(limit.get()), &*control, &mut timed_out) => Some(ended),
         };
         if ended.is_none() || timed_out {
@@ -82,7 +82,7 @@ impl Tool for Bash {
         }
         // After a cancel the rest is never read, and so the output may stop in the middle of a secret.
         let text = capture.take(call, ended.is_none());
-        let Some(Ended { exit, survivors }) = ended else {
+        let Some(Ended { exit, left }) = ended else {
             let session = call.session().clone();
             // A subagent's own scope is about to end.
             call.session().root().ctx().spawn(async move {
@@ -96,12 +96,15 @@ impl Tool for Bash {
             return Ok(Output::failure(annotate(text, ["the user cancelled the command, and it was killed".into()])));
         };
 
-        if let Some(exports) = exports.filter(|_| !timed_out) {
-            shell.adopt(&exports, &report);
+        if let Some(exports) = exports.as_ref().filter(|_| !timed_out) {
+            shell.adopt(exports, &report);
         }
-        let survivors = survivors && !timed_out;
-        if survivors {
-            // With nobody reading, their next write would kill them.
+        let survivors = left == Left::Survivors && !timed_out;
+        if left == Left::Shell && !timed_out {
+            shell.keep(Started { process: Process { stdin, stdout, stderr, control }, exports });
+        } else {
+            shell.start_next(call.session(), enclosure.clone());
+            // With nobody reading, the next write of a survivor would kill it.
             call.ctx().spawn(drain::until_closed(stdout, |_| {}));
         }
         let failure = match &exit {
@@ -124,7 +127,7 @@ async fn enforce(limit: Duration, control: &dyn Control, timed_out: &mut bool) -
         control.signal(signal);
         sleep(GRACE).await;
     }
-    Ended { exit: Ok(Exit::Signal(9)), survivors: true }
+    Ended { exit: Ok(Exit::Signal(9)), left: Left::Survivors }
 }
 
 fn describe(exit: Exit) -> String {

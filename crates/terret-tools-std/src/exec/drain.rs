@@ -3,10 +3,14 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use futures::FutureExt;
 use terret_core::CancellationToken;
 use terret_core::seam::{Control, Exit, SandboxError};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::state::Report;
+
+pub(super) type Input = Box<dyn AsyncWrite + Send + Unpin>;
 pub(super) type Stream = Box<dyn AsyncRead + Send + Unpin>;
 
 const CHUNK: usize = 64 << 10;
@@ -15,8 +19,47 @@ const LINGER: (Duration, usize) = (Duration::from_millis(50), 8 << 20);
 
 pub(super) struct Ended {
     pub(super) exit: Result<Exit, SandboxError>,
-    /// Whether something that the process started still holds a stream open.
-    pub(super) survivors: bool,
+    pub(super) left: Left,
+}
+
+/// What still holds the streams open.
+#[derive(PartialEq)]
+pub(super) enum Left {
+    Nothing,
+    /// A bash that can run another command.
+    Shell,
+    /// Something that the command started.
+    Survivors,
+}
+
+/// Gives a command's output to `sink` until the command has ended. Its bash is let go, unless it can stay.
+pub(super) async fn until_done(
+    control: &dyn Control,
+    (stdin, stdout, stderr): (&mut Input, &mut Stream, &mut Stream),
+    report: &mut Report,
+    mut sink: impl FnMut(&[u8]),
+) -> Ended {
+    let (mut chunk, never) = (Vec::with_capacity(CHUNK), CancellationToken::new());
+    let reported = async {
+        while !report.is_done() && matches!(stderr.read_buf(&mut chunk).await, Ok(1..)) {
+            report.push(&chunk);
+            chunk.clear();
+        }
+    };
+    tokio::select! {
+        biased;
+        () = reported => {}
+        _ = drain(stdout, &never, &mut sink) => {}
+        _ = control.wait() => {}
+    }
+    if report.is_done() && control.is_alone().await {
+        while chunk.len() < LINGER.1 && matches!(stdout.read_buf(&mut chunk).now_or_never(), Some(Ok(1..))) {}
+        sink(&chunk);
+        return Ended { exit: Ok(Exit::Code(0)), left: Left::Shell };
+    }
+    let _ = std::mem::replace(stdin, Box::new(tokio::io::sink())).shutdown().await;
+    let ended = until_exit(control, (stdout, sink), (stderr, |bytes: &[u8]| report.push(bytes))).await;
+    if report.is_done() { Ended { exit: Ok(Exit::Code(0)), ..ended } } else { ended }
 }
 
 /// Gives each stream's bytes to its sink until the process has exited and all that it wrote is in.
@@ -31,7 +74,7 @@ pub(super) async fn until_exit(
         control.wait().await
     };
     let (exit, out, err) = tokio::join!(wait, drain(stdout.0, &exited, stdout.1), drain(stderr.0, &exited, stderr.1));
-    Ended { exit, survivors: !(out && err) }
+    Ended { exit, left: if out && err { Left::Nothing } else { Left::Survivors } }
 }
 
 /// Gives the stream's bytes to `sink` until it closes.

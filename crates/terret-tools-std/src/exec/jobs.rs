@@ -55,7 +55,7 @@ impl Tool for Start {
         let (ctx, session) = (call.ctx(), call.session());
         let jobs = ctx.local::<Table<Job>>();
         jobs.make_room()?;
-        let process = ctx.local::<Shell>().run(session, &args.command).await?.process;
+        let process = ctx.local::<Shell>().run(session, &args.command, false).await?.process;
 
         let id = format!("job{}", ctx.local::<Job>().0.fetch_add(1, Ordering::Relaxed) + 1);
         let (owner, job) = (session.clone(), format!("The background job {id}"));

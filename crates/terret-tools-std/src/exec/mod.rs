@@ -5,6 +5,7 @@ mod bash;
 mod capture;
 mod drain;
 mod jobs;
+mod plain;
 mod shell;
 mod state;
 mod terminals;

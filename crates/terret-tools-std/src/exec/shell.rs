@@ -1,6 +1,7 @@
-//! A session's shell. Each command gets a bash of its own, so no option, trap or open heredoc can harm the next.
+//! A session's shell. No option, trap or open heredoc can harm the next command, as that gets a new bash.
 //!
-//! Starting bash costs more than most commands do, so the next one starts while a command runs, and waits on its input.
+//! Starting bash costs more than most commands do. So the next one starts ahead of time, and waits on its input; and
+//! one stays for as long as its commands are [`plain`](super::plain), succeed, and leave nothing running.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +15,8 @@ use terret_core::session::Logged;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::state::{Exports, Resume, UNLESS_LOST, quote};
-
-/// The most bytes of exported variables that are carried.
-pub(super) const LARGEST_REPORT: usize = 4 << 20;
+use super::plain::is_plain;
+use super::state::{Exports, LARGEST_REPORT, Report, Resume, UNLESS_LOST, quote};
 
 /// How long bash may take to start. A `BASH_ENV` file could hold it up for ever.
 const STARTING: Duration = Duration::from_secs(30);
@@ -42,21 +41,28 @@ const UNATTENDED: [(&str, &str); 14] = [
 
 /// What a waiting bash runs. It is one line, so that errors number the command's own lines, and it suits bash 3.2.
 ///
-/// The command's stderr joins its stdout. The real stderr moves to a descriptor that no script would choose, and
-/// carries the variables at the start and a report at the end. The first waits for a line of input, as a container's
-/// streams are not ordered while it attaches. A command that lacks its last NUL was cut short, and does not run.
-/// The trap reports an `exit`; the plain call reports a command that has set a trap of its own.
+/// A command's stderr joins its stdout. The real input and stderr move to descriptors that no script would choose.
+/// Stderr carries the functions and variables at the start, and a [`Report`] after each command. The first waits for a
+/// line of input, as a container's streams are not ordered while it attaches.
+///
+/// An order is a [`Resume`] and a command, which begins with `+` if bash is to stay. One that lacks its last NUL was
+/// cut short, and does not run. The trap reports an `exit`; the last call reports a command that has set a trap.
 const WAITER: [&str; 3] = [
     concat!(
-        r#"read -r || exit; exec 211>&2 2>&1; export -p >&211; printf '\0' >&211; "#,
+        r#"read -r || exit; exec 210<&0 211>&2 2>&1 </dev/null; { declare -F; export -p; printf '\0'; } >&211; "#,
         r#"__terret_report() { set +euvx; [ -n "${__terret_reported-}" ] || { builtin pwd; builtin printf '\0'; "#,
         r#"builtin export -p; builtin printf '\0'; } >&211; __terret_reported=1; }; "#,
-        r#"trap '{ __terret_report; } 2>/dev/null' EXIT; "#,
-        r#"IFS= read -r -d '' __terret_resume && IFS= read -r -d '' __terret_command || exit; "#,
-        r#"exec </dev/null; eval "$__terret_resume"; "#,
+        r#"trap '{ __terret_report; } 2>/dev/null' EXIT; __terret_start=$PWD; "#,
+        r#"while IFS= read -r -d '' -u 210 __terret_resume && IFS= read -r -d '' -u 210 __terret_command || exit; "#,
+        r#"eval "$__terret_resume"; [ . -ef "$PWD" ] || { __terret_in=$PWD; cd -- "$PWD" 2>/dev/null || "#,
+        r#"{ __terret_lost=1; cd -- "$__terret_start"; }; }; "#,
     ),
     UNLESS_LOST,
-    r#"; eval "$__terret_command"; { __terret_status=$?; __terret_report; } 2>/dev/null; builtin exit $__terret_status"#,
+    concat!(
+        r#"; [ "${__terret_command:0:1}" = + ]; do eval "${__terret_command:1}" || exit; hash -r; "#,
+        r#"printf '\0done\0' >&211; done; exec 210<&-; eval "${__terret_command:1}"; "#,
+        r#"{ __terret_status=$?; __terret_report; } 2>/dev/null; builtin exit $__terret_status"#,
+    ),
 ];
 
 /// A bash that has started.
@@ -66,15 +72,22 @@ pub(super) struct Started {
     pub(super) exports: Option<Exports>,
 }
 
+enum Waiting {
+    /// It has run a command, and is in the state that this left.
+    Staying(Started),
+    Starting(AbortOnDropHandle<Result<Started, ToolError>>),
+}
+
 #[derive(Default)]
 pub(super) struct Shell {
     resume: Mutex<Resume>,
-    spare: Mutex<Option<AbortOnDropHandle<Result<Started, ToolError>>>>,
+    waiting: Mutex<Option<Waiting>>,
 }
 
 impl Shell {
-    /// Gives `command` to a bash of its own, in the state that the last command left.
-    pub(super) async fn run(&self, session: &Session, command: &str) -> Result<Started, ToolError> {
+    /// Gives `command` to a bash, in the state that the last command left. That bash ends with the command, unless it
+    /// `may_stay` and its report says that it has; then give it back to [`keep`](Self::keep).
+    pub(super) async fn run(&self, session: &Session, command: &str, may_stay: bool) -> Result<Started, ToolError> {
         if command.contains('\0') {
             return Err(ToolError::new("a command cannot hold a NUL byte; write it as an escape for printf"));
         }
@@ -83,23 +96,49 @@ impl Shell {
         if !enclosure.has_pipes() {
             return Ok(Started { process: enclosure.spawn(bash(session, command, Io::Pipes)).await?, exports: None });
         }
-        let input = format!("{}\0{command}\0", self.resume.lock().0);
-        let waiter = bash(session, &WAITER.concat(), Io::Pipes);
-        let spare = self.spare.lock().take();
-        // A spare that has died, perhaps with its sandbox, is seen to be dead or refuses its input: nothing has run.
-        let started = if let Some(spare) = spare
-            && let Ok(Ok(mut spare)) = spare.await
-            && spare.process.control.wait().now_or_never().is_none()
-            && feed(&mut spare.process, &input).await.is_ok()
+        let (resume, plain) = (self.resume.lock().clone().0, may_stay && is_plain(command));
+        let order = |resume: &str, started: &Started| {
+            // A function looks like a program, and can change anything.
+            let stay = plain && started.exports.as_ref().is_some_and(|exports| !exports.has_functions);
+            format!("{resume}\0{}{command}\0", if stay { '+' } else { '-' })
+        };
+        let waiting = self.waiting.lock().take();
+        let waiting = match waiting {
+            Some(Waiting::Staying(staying)) => Some((order("", &staying), staying)),
+            Some(Waiting::Starting(task)) => {
+                task.await.ok().and_then(Result::ok).map(|new| (order(&resume, &new), new))
+            }
+            None => None,
+        };
+        // One that has died, perhaps with its sandbox, is seen to be dead or refuses its input: nothing has run.
+        let started = if let Some((order, mut waiting)) = waiting
+            && waiting.process.control.wait().now_or_never().is_none()
+            && feed(&mut waiting.process, &order).await.is_ok()
         {
-            spare
+            waiting
         } else {
-            let mut fresh = start(enclosure.clone(), waiter.clone()).await?;
-            feed(&mut fresh.process, &input).await?;
+            let mut fresh = start(enclosure.clone(), session.clone()).await?;
+            let order = order(&resume, &fresh);
+            feed(&mut fresh.process, &order).await?;
             fresh
         };
-        *self.spare.lock() = Some(AbortOnDropHandle::new(tokio::spawn(start(enclosure, waiter))));
+        if !plain {
+            self.start_next(session, enclosure);
+        }
         Ok(started)
+    }
+
+    /// Takes back a bash that has stayed, and has left nothing running.
+    pub(super) fn keep(&self, started: Started) {
+        *self.waiting.lock() = Some(Waiting::Staying(started));
+    }
+
+    /// Starts a bash for the next command, unless one is waiting.
+    pub(super) fn start_next(&self, session: &Session, enclosure: Arc<dyn Enclosure>) {
+        if enclosure.has_pipes() {
+            let starting = || AbortOnDropHandle::new(tokio::spawn(start(enclosure, session.clone())));
+            self.waiting.lock().get_or_insert_with(|| Waiting::Starting(starting()));
+        }
     }
 
     /// Starts `argv` on a terminal, in the state that the last command left.
@@ -115,7 +154,7 @@ impl Shell {
     }
 
     /// Carries on from where a command ended. After one that gave no report, nothing changes.
-    pub(super) fn adopt(&self, started: &Exports, report: &[u8]) {
+    pub(super) fn adopt(&self, started: &Exports, report: &Report) {
         if let Some(resume) = Resume::from_report(started, report) {
             *self.resume.lock() = resume;
         }
@@ -125,7 +164,7 @@ impl Shell {
     pub(super) fn rest_between_turns(ctx: &Ctx) {
         ctx.observe(|logged: &Logged| {
             if logged.records.last().is_some_and(|record| matches!(record.event, Event::TurnEnded { .. })) {
-                logged.session.ctx().local::<Self>().spare.lock().take();
+                logged.session.ctx().local::<Self>().waiting.lock().take();
             }
         });
     }
@@ -138,7 +177,8 @@ fn bash(session: &Session, script: &str, io: Io) -> Spec {
     Spec { argv, cwd: session.cwd().into(), env, io }
 }
 
-async fn start(enclosure: Arc<dyn Enclosure>, waiter: Spec) -> Result<Started, ToolError> {
+async fn start(enclosure: Arc<dyn Enclosure>, session: Session) -> Result<Started, ToolError> {
+    let waiter = bash(&session, &WAITER.concat(), Io::Pipes);
     let greeted = tokio::time::timeout(STARTING, greet(enclosure.spawn(waiter).await?)).await;
     greeted.map_err(|_| ToolError::new(format!("bash did not start within {STARTING:?}, so nothing ran")))?
 }

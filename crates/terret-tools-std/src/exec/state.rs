@@ -8,14 +8,42 @@ use terret_core::tool::ToolError;
 /// Bash keeps these itself, and two of them would carry options such as `set -e` along.
 const NOT_CARRIED: [&str; 5] = ["_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS"];
 
-/// Exported variables by name. Each value is a word as bash itself quoted it.
+/// The most bytes of exported variables that are carried.
+pub(super) const LARGEST_REPORT: usize = 4 << 20;
+
+/// What a bash that stays says after a command has succeeded.
+const DONE: &[u8] = b"\0done\0";
+
+/// What bash says as a command ends: [`DONE`], or else the folder, a NUL, its variables and a NUL.
 #[derive(Default)]
-pub(super) struct Exports(BTreeMap<String, String>);
+pub(super) struct Report(Vec<u8>);
+
+impl Report {
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        if self.0.len() > LARGEST_REPORT {
+            self.0.drain(..self.0.len() - DONE.len());
+        }
+        if !self.is_done() {
+            self.0.extend_from_slice(bytes);
+        }
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.0.ends_with(DONE)
+    }
+}
+
+/// What a bash has inherited, or would pass on.
+pub(super) struct Exports {
+    /// Each value is a word as bash itself quoted it.
+    variables: BTreeMap<String, String>,
+    pub(super) has_functions: bool,
+}
 
 impl Exports {
-    /// Reads the output of `export -p`.
+    /// Reads the output of `export -p`, perhaps after that of `declare -F`.
     pub(super) fn parse(mut listing: &str) -> Self {
-        let mut exports = BTreeMap::new();
+        let (mut variables, has_functions) = (BTreeMap::new(), listing.starts_with("declare -f"));
         while !listing.is_empty() {
             let entry;
             (entry, listing) = listing.split_at(entry_length(listing));
@@ -27,10 +55,10 @@ impl Exports {
                 _ => continue,
             };
             if !NOT_CARRIED.contains(&name) && !name.starts_with("__terret_") {
-                exports.insert(name.into(), value.trim_end_matches('\n').into());
+                variables.insert(name.into(), value.trim_end_matches('\n').into());
             }
         }
-        Self(exports)
+        Self { variables, has_functions }
     }
 }
 
@@ -60,19 +88,20 @@ fn entry_length(listing: &str) -> usize {
 pub(super) struct Resume(pub(super) String);
 
 impl Resume {
-    /// From a shell's variables when it started, and its report: the folder, a NUL, its variables and a NUL.
-    pub(super) fn from_report(started: &Exports, report: &[u8]) -> Option<Self> {
+    /// From a shell's variables when it started, and its report.
+    pub(super) fn from_report(started: &Exports, Report(report): &Report) -> Option<Self> {
         let report = String::from_utf8_lossy(report);
         // With any other number of fields, it was cut short or the command wrote in it.
         let [folder, listing, ""] = report.split('\0').collect::<Vec<_>>()[..] else { return None };
-        let (folder, Exports(ended)) = (folder.strip_suffix('\n')?, Exports::parse(listing));
+        let (folder, started, ended) =
+            (folder.strip_suffix('\n')?, &started.variables, Exports::parse(listing).variables);
 
         let mut script =
             format!("__terret_in={}; cd -- \"$__terret_in\" 2>/dev/null || __terret_lost=1", quote(folder).ok()?);
-        for name in started.0.keys().filter(|name| !ended.contains_key(*name)) {
+        for name in started.keys().filter(|name| !ended.contains_key(*name)) {
             let _ = write!(script, "; unset {name}");
         }
-        for (name, value) in ended.iter().filter(|&(name, value)| started.0.get(name) != Some(value)) {
+        for (name, value) in ended.iter().filter(|&(name, value)| started.get(name) != Some(value)) {
             let _ = write!(script, "; export {name}={value}");
         }
         Some(Self(script))
@@ -97,7 +126,7 @@ mod tests {
     fn the_listings_of_old_and_new_shells_are_read() {
         let listing = "declare -x OLD=\"a\ndeclare -x FAKE=\\\"b\\\"\"\ndeclare -x NEW=$'a\\n\"b'\n\
                        declare -rx FIXED=\"c\"\ndeclare -ax LIST=([0]=\"d\")\ndeclare -x UNSET\nexport POSIX=\"e\"\n";
-        let names: Vec<_> = Exports::parse(listing).0.into_keys().collect();
+        let names: Vec<_> = Exports::parse(listing).variables.into_keys().collect();
         assert_eq!(names, ["FIXED", "NEW", "OLD", "POSIX"]);
     }
 }

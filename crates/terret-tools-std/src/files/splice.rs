@@ -164,4 +164,25 @@ mod tests {
             prop_assert_eq!(edited, [&before[..], new.as_bytes(), &after].concat());
         }
     }
+
+    #[test]
+    fn a_loose_match_is_a_plain_replace_once_both_are_folded() {
+        const PIECES: &[&str] = &["a", "b", "é", "è", " ", "\t", "\n", "\r\n", "'", "‘", "’", "\"", "“", "\u{a0}", "…"];
+        let visible = |bytes: &[u8]| {
+            let folded = View::of(bytes, Fold::Loosely).bytes;
+            folded.to_str().unwrap().replace([' ', '\t'], "")
+        };
+        for mut fuzz in terret_testkit::Fuzz::cases(5000) {
+            let [before, old, after, new] = [6, 4, 6, 4].map(|most| fuzz.join(PIECES, most));
+            let content = format!("{before}<{old}>{after}");
+            let misquoted = format!("<{old}>").replace(['‘', '’'], "'").replace("\r\n", fuzz.pick(&["\n", " \n"]));
+            match splice(content.as_bytes(), &misquoted, &format!("<{new}>"), fuzz.bool()) {
+                Ok(Some((edited, 1))) => {
+                    assert!(edited.starts_with(before.as_bytes()) && edited.ends_with(after.as_bytes()));
+                    assert_eq!(visible(&edited), visible(format!("{before}<{new}>{after}").as_bytes()));
+                }
+                _ => assert_eq!(visible(old.as_bytes()), visible(new.as_bytes()), "{content:?} has {misquoted:?}"),
+            }
+        }
+    }
 }

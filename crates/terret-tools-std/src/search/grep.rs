@@ -1,3 +1,6 @@
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Take;
 use std::path::{Path, PathBuf};
 
 use grep_regex::RegexMatcherBuilder;
@@ -6,7 +9,7 @@ use ignore::overrides::{Override, OverrideBuilder};
 use ignore::types::TypesBuilder;
 use terret_core::CancellationToken;
 use terret_core::prelude::*;
-use terret_core::seam::Fs;
+use terret_core::seam::{Folder, Fs};
 use terret_core::text::headline;
 
 use super::listing::Listing;
@@ -89,16 +92,33 @@ fn search(args: &Args, call: &Call, abandoned: &CancellationToken) -> Result<Str
     // As an override of the walk, a glob would also bring ignored files back.
     let globs = args.globs(&walk.base)?;
     walk.run(abandoned, || {
-        let (mut scanner, fs, walk, globs) = (query.scanner(&listing, abandoned), &fs, &walk, &globs);
+        let (mut scanner, walk, globs) = (query.scanner(&listing, abandoned), &walk, &globs);
+        let mut opener = Opener { fs: &*fs, folder: None };
         move |entry: &ignore::DirEntry| {
             let path = entry.path();
             let wanted = entry.file_type().is_some_and(|kind| kind.is_file()) && !is_excluded(globs, path);
-            !wanted || fs.open_on_disk(path).is_ok_and(|file| scanner.scan(walk.name(path), file).is_ok())
+            !wanted || opener.open(path).is_some_and(|file| scanner.scan(|| walk.name(path), file).is_ok())
         }
     });
     let page = listing.finish();
     let notes = walk.notes(page.is_some());
     Ok(page.unwrap_or(NO_MATCHES.into()) + &notes)
+}
+
+/// A thread meets the files of a folder one after another, so it keeps the last folder open.
+struct Opener<'a> {
+    fs: &'a dyn Fs,
+    folder: Option<(OsString, Box<dyn Folder>)>,
+}
+
+impl Opener<'_> {
+    fn open(&mut self, path: &Path) -> Option<Take<File>> {
+        let (parent, name) = (path.parent()?, path.file_name()?);
+        if self.folder.as_ref().is_none_or(|(open, _)| open != parent.as_os_str()) {
+            self.folder = Some((parent.into(), self.fs.open_folder(parent).ok()?));
+        }
+        self.folder.as_mut()?.1.open(name).ok()
+    }
 }
 
 fn is_excluded(globs: &Override, file: &Path) -> bool {

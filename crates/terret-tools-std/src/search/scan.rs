@@ -46,7 +46,7 @@ impl Query {
 
     /// What one thread needs to search file after file.
     pub(super) fn scanner<'a>(&'a self, listing: &'a Listing, abandoned: &'a CancellationToken) -> Scanner<'a> {
-        let (matcher, searcher, start) = (self.matcher.clone(), self.searcher.build(), Vec::with_capacity(SMALL));
+        let (matcher, searcher, start) = (self.matcher.clone(), self.searcher.build(), vec![0; SMALL]);
         Scanner { query: self, listing, abandoned, matcher, searcher, start }
     }
 }
@@ -65,18 +65,23 @@ impl Scanner<'_> {
     /// Searches a file that was asked for by name, even if it is binary.
     pub(super) fn scan_named(mut self, name: &Path, source: impl Read) -> io::Result<()> {
         self.searcher.set_binary_detection(BinaryDetection::none());
-        self.scan(name, source)
+        self.scan(|| name, source)
     }
 
-    /// Adds a file's results to the listing.
-    pub(super) fn scan(&mut self, name: &Path, mut source: impl Read) -> io::Result<()> {
-        self.start.clear();
-        source.by_ref().take(SMALL as u64).read_to_end(&mut self.start)?;
+    /// Adds a file's results to the listing. Most files have none, and so are never named.
+    pub(super) fn scan<'p>(&mut self, name: impl Fn() -> &'p Path, mut source: impl Read) -> io::Result<()> {
+        // `read_to_end` would feel its way with small reads.
+        let mut length = 0;
+        while let read @ 1.. = source.read(&mut self.start[length..])? {
+            length += read;
+        }
+        let start = &self.start[..length];
         let (query, room, breaks) = (self.query, self.listing.room(), Breaks::default());
-        let mut hits = Hits { query, name, breaks: &breaks, room, lines: Vec::new(), total: 0, last: (0, false) };
-        let whole = Until(self.abandoned, self.start.as_slice().chain(source));
-        if self.start.len() < SMALL {
-            self.searcher.search_slice(&self.matcher, &self.start, &mut hits)?;
+        let mut hits =
+            Hits { query, name: &|| name(), breaks: &breaks, room, lines: Vec::new(), total: 0, last: (0, false) };
+        let whole = Until(self.abandoned, start.chain(source));
+        if length < SMALL {
+            self.searcher.search_slice(&self.matcher, start, &mut hits)?;
         } else if self.searcher.multi_line() {
             self.searcher.search_reader(&self.matcher, whole, &mut hits)?;
         } else {
@@ -84,9 +89,9 @@ impl Scanner<'_> {
         }
         match query.mode {
             _ if hits.total == 0 => {}
-            Mode::Content => self.listing.add(name, hits.lines, hits.total),
-            Mode::FilesWithMatches => self.listing.add(name, vec![name.display().to_string()], 1),
-            Mode::Count => self.listing.add(name, vec![format!("{}:{}", name.display(), hits.total)], 1),
+            Mode::Content => self.listing.add(name(), hits.lines, hits.total),
+            Mode::FilesWithMatches => self.listing.add(name(), vec![name().display().to_string()], 1),
+            Mode::Count => self.listing.add(name(), vec![format!("{}:{}", name().display(), hits.total)], 1),
         }
         Ok(())
     }
@@ -94,7 +99,7 @@ impl Scanner<'_> {
 
 struct Hits<'a> {
     query: &'a Query,
-    name: &'a Path,
+    name: &'a dyn Fn() -> &'a Path,
     breaks: &'a Breaks,
     room: usize,
     /// The first `room` lines of the `total`.
@@ -117,7 +122,7 @@ impl Hits<'_> {
             let start = found.flatten().map_or(0, |found| found.start().saturating_sub(WINDOW / 4));
             let (text, mark) =
                 (self.query.scissors.excerpt(line, start..start + WINDOW), if matched { ':' } else { '-' });
-            self.lines.push(format!("{}{mark}{number}{mark}{text}", self.name.display()));
+            self.lines.push(format!("{}{mark}{number}{mark}{text}", (self.name)().display()));
         }
     }
 }

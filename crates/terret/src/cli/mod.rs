@@ -1,6 +1,7 @@
 //! `trt`. Each command composes a profile and hands it to a library; none has agent logic of its own.
 
 mod args;
+mod diff;
 mod init;
 mod inspect;
 mod logging;

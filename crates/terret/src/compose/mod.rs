@@ -160,3 +160,51 @@ impl Stack {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use terret_testkit::Fuzz;
+
+    use super::*;
+
+    const PATCH: &str = "\
+settings:
+  workspace: [., ~/src]
+  model: {main: gate/m, titler: !env TITLER}
+  providers:
+    gate: {base_url: 'http://localhost:1/v1', idle_timeout: 9, headers: {x-a: b}, models: {'*': {window: 9000}}}
+rows:
+  - {id: loop, config: {max_steps: 3}, after: store}
+  - id: sandbox
+    config: &grants
+      allow_hosts: ['*.example.com', 'preset:npm']
+  - id: second
+    plugin: Terret::AllowList
+    before: allow_list
+    config: {patterns: ['Bash(git *)', !setting model.main]}
+  - {id: mcp, disabled: false, config: {servers: {a: {command: a, args: [b], env: {K: !env TITLER}}}}}
+";
+
+    #[test]
+    fn a_damaged_patch_is_taken_or_gets_an_error_that_says_where() {
+        let home = tempfile::tempdir().unwrap();
+        let compose = |patch: &str| {
+            let host =
+                Host::new(home.path().into(), [("HOME", home.path().as_os_str()), ("TITLER", "gate/t".as_ref())]);
+            let composition = Composition::load(Options::profile("default").host(host).patch(patch))?;
+            composition.check().map(|()| composition.dump())
+        };
+        compose(PATCH).unwrap();
+        for mut fuzz in Fuzz::cases(300) {
+            let mut value = yaml::parse(PATCH).unwrap();
+            fuzz.json(&mut value);
+            let words = ["!env ", "!setting ", "!setting model", "*grants", "<<: ", "&a ", "? ", "|\n", "---\n", "  "];
+            for patch in [yaml::emit(&value), fuzz.text(PATCH, &words)] {
+                match compose(&patch).map_err(|error| error.to_string()) {
+                    Ok(dump) => drop(serde_yaml::from_str::<serde_yaml::Value>(&dump).expect(&dump)),
+                    Err(error) => assert!(error.contains("a patch in the program"), "{patch}\n{error}"),
+                }
+            }
+        }
+    }
+}

@@ -2,13 +2,13 @@
 
 use std::slice;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use terret_core::kernel::{self, BootError, Host, Row, RowFault};
 use terret_core::seam::REDACTED;
 
 use super::rows::{Decided, Draft};
 use super::secrets::{credentials, holds_a_secret, is_secret, mask, mask_text};
-use super::settings::Settings;
+use super::settings::{Settings, read_by};
 use super::yaml::Tag;
 use super::{Error, Fault};
 
@@ -76,8 +76,17 @@ impl Resolver<'_> {
     }
 
     fn field(&mut self, draft: &Draft, field: &Decided, reading: Reading) -> Result<Value, Error> {
-        let value = self.settings.expand(&field.value).and_then(|value| self.fill(value, false, reading));
-        value.map_err(|fault| fault.in_row(&field.by, &draft.id))
+        self.value(&field.value, reading).map_err(|fault| {
+            // The mistake may be in a setting that the field reads, and so in another file.
+            let mut paths = read_by(&field.value).into_iter();
+            let broken = paths.find(|path| self.value(&json!({ "!setting": path }), reading).is_err());
+            let origins = broken.map(|path| self.settings.origins(path).join("; ")).filter(|found| !found.is_empty());
+            fault.in_row(origins.as_deref().unwrap_or(&field.by), &draft.id)
+        })
+    }
+
+    fn value(&mut self, value: &Value, reading: Reading) -> Result<Value, Fault> {
+        self.fill(self.settings.expand(value)?, false, reading)
     }
 
     /// Replaces each `!env`, and leaves out the keys that have no value.

@@ -13,7 +13,6 @@ use terret_core::log::Answer;
 use terret_core::session::{Approver, Question};
 use tokio::sync::{mpsc, oneshot};
 
-use super::progress::lines_of;
 use crate::cli::terminal;
 
 /// Hands each question to the loop that owns the screen.
@@ -109,10 +108,7 @@ fn describe(question: &Question) -> String {
     }
     for diff in &question.diffs {
         subject.push(format!("{}:{}", diff.path.display(), diff.line));
-        let line = |change: similar::Change<&str>| {
-            format!("{}{}", change.tag(), change.value().trim_end_matches(['\r', '\n']))
-        };
-        subject.extend(lines_of(diff).iter_all_changes().map(line));
+        subject.extend(crate::cli::diff::lines(diff));
     }
     let mut text: String = subject.iter().flat_map(|part| part.lines()).map(|line| format!("\n  │ {line}")).collect();
     text.extend(["\n", &question.reason]);

@@ -5,7 +5,6 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use similar::{ChangeTag, TextDiff};
 use terret_core::log::{CallId, Event, Level, SessionId, TodoStatus, Usage};
 use terret_core::text;
 use terret_core::tool::{Diff, Output};
@@ -141,15 +140,7 @@ fn outcome(output: &Output) -> Vec<String> {
 }
 
 fn size(diffs: &[Diff]) -> String {
-    let mut changes = Vec::new();
-    for diff in diffs {
-        changes.extend(lines_of(diff).iter_all_changes().map(|change| change.tag()));
-    }
-    let count = |tag| changes.iter().filter(|change| **change == tag).count();
-    format!("+{} -{}", count(ChangeTag::Insert), count(ChangeTag::Delete))
-}
-
-/// Compares the two sides line by line, coarsely if a close comparison would be slow.
-pub(super) fn lines_of(diff: &Diff) -> TextDiff<'_, '_, str> {
-    TextDiff::configure().timeout(FRAME).diff_lines(diff.old.as_deref().unwrap_or_default(), diff.new.as_str())
+    let lines: Vec<_> = diffs.iter().flat_map(crate::cli::diff::lines).collect();
+    let count = |mark| lines.iter().filter(|line| line.starts_with(mark)).count();
+    format!("+{} -{}", count('+'), count('-'))
 }

@@ -3,7 +3,8 @@
 use terret_core::tool::Diff;
 
 use super::terminal::harmless;
-use super::transcript::{Call, Entry, Item, Transcript, Turn, diff_lines, duration};
+use super::transcript::{Call, Entry, Item, Transcript, Turn, duration};
+use crate::cli::diff;
 
 const HEAD: &str = r#"<!DOCTYPE html>
 <html lang="en">
@@ -76,5 +77,5 @@ fn diff(diff: &Diff) -> String {
         _ => text("span", &line),
     };
     let caption = text("figcaption", &format!("{}:{}", diff.path.display(), diff.line));
-    format!("<figure>{caption}<pre>{}</pre></figure>", diff_lines(diff).into_iter().map(line).collect::<String>())
+    format!("<figure>{caption}<pre>{}</pre></figure>", diff::lines(diff).into_iter().map(line).collect::<String>())
 }

@@ -3,7 +3,8 @@
 use terret_core::text::clip;
 
 use super::terminal::harmless;
-use super::transcript::{Call, Entry, Item, Transcript, diff_lines, duration};
+use super::transcript::{Call, Entry, Item, Transcript, duration};
+use crate::cli::diff;
 
 /// A fenced block is cut down to `longest` bytes.
 pub(super) fn render(transcript: &Transcript, longest: usize) -> String {
@@ -34,7 +35,7 @@ fn call(call: &Call, length: u64, longest: usize) -> String {
     if let Some(output) = call.output {
         blocks.push(fence("text", &output.text(), longest));
         for diff in &output.diffs {
-            let lines = format!("@@ {}:{} @@\n{}", diff.path.display(), diff.line, diff_lines(diff).join("\n"));
+            let lines = format!("@@ {}:{} @@\n{}", diff.path.display(), diff.line, diff::lines(diff).join("\n"));
             blocks.push(fence("diff", &lines, longest));
         }
     }

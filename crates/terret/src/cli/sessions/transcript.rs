@@ -2,19 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use similar::TextDiff;
 use terret_core::log::{
     Answer, CallId, Content, Event, Record, SessionInfo, State, Stop, Todo, TodoStatus, ToolCall, Usage,
 };
 use terret_core::model::Role;
 use terret_core::text::headline;
-use terret_core::tool::{Diff, Intent, Output};
+use terret_core::tool::{Intent, Output};
 
 use super::local;
 
 /// The most of a title that is shown, in bytes.
 const LONGEST_TITLE: usize = 200;
-const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub(super) struct Transcript<'a> {
     pub(super) info: &'a SessionInfo,
@@ -258,15 +256,6 @@ fn todo(Todo { content, status }: &Todo) -> String {
         TodoStatus::Completed => 'x',
     };
     format!("[{mark}] {content}\n")
-}
-
-/// The lines of a change, each after its `+`, `-` or space.
-pub(super) fn diff_lines(Diff { old, new, .. }: &Diff) -> Vec<String> {
-    let diff =
-        TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(old.as_deref().unwrap_or_default(), new.as_str());
-    diff.iter_all_changes()
-        .map(|line| format!("{}{}", line.tag(), line.value().trim_end_matches(['\r', '\n'])))
-        .collect()
 }
 
 pub(super) fn duration(ms: u64) -> String {
