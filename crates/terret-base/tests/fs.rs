@@ -13,6 +13,7 @@ use terret_base as _;
 use terret_core::kernel::{Descriptor, Finding, Host};
 use terret_core::seam::{Access, Fs, FsError, Readable};
 use terret_core::testing::{Builder, Harness};
+use terret_testkit::Fuzz;
 
 async fn boot(builder: Builder, workspace: Value) -> (Harness, Arc<dyn Fs>) {
     let harness = builder.row("Terret::Workspace", workspace).row("Terret::Fs::Local", json!({})).boot().await;
@@ -72,6 +73,47 @@ async fn no_path_leads_out() {
 
     symlink("new/../loop", root.join("loop")).unwrap();
     assert!(files.write(&root.join("loop"), b"x".into()).await.is_err());
+}
+
+#[tokio::test]
+async fn no_path_through_any_links_leads_out() {
+    const PARTS: &[&str] = &["../", "../", "./", "/", "a/", "b/", "c/", "folder/", "new/", "project/", "secret/"];
+    for mut fuzz in Fuzz::cases(30) {
+        let (harness, files) = project().await;
+        let (root, out) = (harness.project(), harness.outside());
+        harness.write("folder/secret", "inside");
+        fs::write(out.join("secret"), "outside").unwrap();
+        let names_outside = || out.read_dir().unwrap().count();
+        let before = names_outside();
+        let path = |fuzz: &mut Fuzz| fuzz.join(PARTS, 5).trim_matches('/').to_owned();
+        for link in ["a", "b", "folder/c"] {
+            let base = fuzz.pick(&[".".into(), root.to_owned(), out.to_owned()]);
+            symlink(base.join(path(&mut fuzz)), root.join(link)).unwrap();
+        }
+        for _ in 0..100 {
+            let path = root.join(path(&mut fuzz));
+            assert!(!files.resolve(&path, Access::Read).is_ok_and(|real| !real.starts_with(root)), "{path:?}");
+            assert!(!files.open_on_disk(&path).is_ok_and(|file| read_to_string(file).unwrap() == "outside"));
+            let _ = files.write(&path, b"inside".into()).await;
+        }
+        assert_eq!((names_outside(), &*fs::read_to_string(out.join("secret")).unwrap()), (before, "outside"));
+    }
+}
+
+#[tokio::test]
+async fn an_open_folder_gives_only_its_own_plain_files() {
+    let (harness, files) = project().await;
+    fs::write(harness.outside().join("secret"), "secret").unwrap();
+    for name in ["plain", ".env", ".ssh/key", "sub/file"] {
+        harness.write(name, name);
+    }
+    symlink("../secret", harness.project().join("link")).unwrap();
+    let mut folder = files.open_folder(harness.project()).unwrap();
+    assert_eq!(read_to_string(folder.open("plain".as_ref()).unwrap()).unwrap(), "plain");
+    for name in [".env", ".ssh/key", "link", "../secret", "..", "sub", "sub/file", ""] {
+        assert!(folder.open(name.as_ref()).is_err(), "{name}");
+    }
+    assert!(denied(files.open_folder(harness.outside())) && denied(files.open_folder(&harness.project().join(".ssh"))));
 }
 
 #[tokio::test]

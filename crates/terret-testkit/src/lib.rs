@@ -1,4 +1,4 @@
-//! A model server on loopback and an editor on stdio, for Terret's own tests and benchmarks.
+//! A model server on loopback, an editor on stdio and a fuzzer, for Terret's own tests and benchmarks.
 //!
 //! Everything here runs on plain threads, so it serves blocking and async tests alike.
 //!
@@ -16,6 +16,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's tools fail it by panicking")]
 
 mod editor;
+mod fuzz;
 mod reply;
 mod server;
 mod world;
@@ -23,6 +24,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use editor::{Editor, Pending, RpcError};
+pub use fuzz::Fuzz;
 pub use reply::Reply;
 pub use server::{ModelServer, Request};
 pub use world::World;

@@ -5,6 +5,7 @@ mod approvals;
 mod bridges;
 mod client;
 mod frames;
+mod fuzz;
 mod schema;
 #[cfg(feature = "serve")]
 mod serving;

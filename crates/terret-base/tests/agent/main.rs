@@ -5,6 +5,7 @@
 mod commands;
 mod policy;
 mod redactor;
+mod rules;
 mod support;
 mod turns;
 

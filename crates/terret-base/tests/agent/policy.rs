@@ -7,7 +7,7 @@ use terret_core::tool::pipeline;
 
 use crate::support::{User, kinds, set_mode, with_tools};
 
-async fn allow_list(config: Value) -> Harness {
+pub(crate) async fn allow_list(config: Value) -> Harness {
     with_tools(Harness::builder().row("Terret::Fs::Local", json!({})).row("Terret::AllowList", config)).await
 }
 
@@ -15,7 +15,7 @@ async fn approvals(config: Value) -> Harness {
     with_tools(Harness::builder().row("Terret::Modes", json!({})).row("Terret::Approvals", config)).await
 }
 
-async fn runs(harness: &Harness, command: &str) -> bool {
+pub(crate) async fn runs(harness: &Harness, command: &str) -> bool {
     !harness.call("Bash", json!({"command": command})).await.failed
 }
 

@@ -9,6 +9,7 @@ mod keys;
 mod listing;
 mod llama;
 mod messages;
+mod prefixes;
 mod requests;
 mod responses;
 mod rewording;

@@ -2,11 +2,10 @@
 //! damaged, it ends in a stop or an error.
 
 use proptest::collection::vec;
-use proptest::prelude::any;
-use proptest::sample::{Index, select};
+use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::json;
-use terret_testkit::{PATIENCE, Reply};
+use terret_testkit::{Fuzz, PATIENCE, Reply};
 
 use crate::rig::Rig;
 use crate::streams::{added, delta, done, function_call, message, response, text_block, thinking_block, tool_block};
@@ -59,35 +58,34 @@ fn any_split_gives_the_same_reply() {
     }
 }
 
-/// Changed bytes seldom get past the JSON parser, so whole events are also dropped, repeated and moved.
-fn damage(events: &mut Vec<Vec<u8>>, (kind, here, there, noise): (u8, Index, Index, Vec<u8>)) {
-    let (at, other) = (here.index(events.len()), there.index(events.len()));
-    let byte = there.index(events[at].len() + 1);
-    match kind {
-        0 => events[at].clear(),
-        1 => events.insert(other, events[at].clone()),
-        2 => events.swap(at, other),
-        3 => events[at].truncate(byte),
-        4 => events[at].iter_mut().skip(byte).zip(noise.first()).for_each(|(old, new)| *old = new & 0x7f),
-        5 => drop(events[at].splice(byte..byte, noise)),
-        _ => events[at] = noise,
+/// Changed bytes seldom get past the JSON parser, so values are also replaced, and events dropped, repeated and moved.
+fn damage(events: &mut Vec<Vec<u8>>, fuzz: &mut Fuzz) {
+    let (at, other) = (fuzz.usize(..events.len()), fuzz.usize(..events.len()));
+    let event = String::from_utf8_lossy(&events[at]).into_owned();
+    let parsed = event.split_once("data: ").and_then(|(name, data)| Some((name, serde_json::from_str(data).ok()?)));
+    match (fuzz.u8(..9), parsed) {
+        (0, _) => events[at].clear(),
+        (1, _) => events.insert(other, events[at].clone()),
+        (2, _) => events.swap(at, other),
+        (3, _) => events[at].insert(0, fuzz.u8(..)),
+        (4, _) | (_, None) => events[at] = fuzz.text(&event, &["data: ", "event: error\n", "[DONE]"]).into(),
+        (_, Some((name, mut data))) => {
+            fuzz.json(&mut data);
+            events[at] = format!("{name}data: {data}\n\n").into();
+        }
     }
 }
 
-#[test]
-fn a_damaged_stream_ends_in_a_stop_or_an_error() {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+#[tokio::test]
+async fn a_damaged_stream_ends_in_a_stop_or_an_error() {
     for protocol in ["chat", "messages", "responses"] {
-        let rig = runtime.block_on(Rig::speaking(protocol));
-        let faults = vec((0..7u8, any::<Index>(), any::<Index>(), vec(any::<u8>(), 0..40)), 1..6);
-        let ends = seeded(200).run(&faults, |faults| {
+        let rig = Rig::speaking(protocol).await;
+        for mut fuzz in Fuzz::cases(300) {
             let mut events = whole(protocol).chunks;
-            faults.into_iter().for_each(|fault| damage(&mut events, fault));
-            let reply = Reply::raw([events.concat()]);
-            let outcome = runtime.block_on(async { tokio::time::timeout(PATIENCE, rig.decode(reply)).await })?;
-            proptest::prop_assert!(outcome.map_or(true, |heard| heard.stop.is_some()));
-            Ok(())
-        });
-        ends.unwrap();
+            (0..fuzz.u8(1..6)).for_each(|_| damage(&mut events, &mut fuzz));
+            let outcome = tokio::time::timeout(PATIENCE, rig.decode(Reply::raw([events.concat()]))).await.unwrap();
+            assert!(outcome.map_or(true, |heard| heard.stop.is_some()));
+            rig.server.take_requests();
+        }
     }
 }

@@ -117,19 +117,67 @@ async fn no_cut_shows_part_of_a_secret() {
     }
 }
 
+#[tokio::test]
+async fn a_bash_that_stays_is_as_good_as_a_new_one() {
+    let harness = boot().await;
+    harness.write("tool", "#!/bin/sh\necho own");
+    bash(&harness, "mkdir bin sub; export PATH=$PWD/bin:$PATH; cd sub").await;
+    for (command, expected) in [
+        ("seq 5000 | wc -l | xargs; cat", "5000\n"),
+        ("cp ../tool ../bin/seq && chmod +x ../bin/seq", "[no output]"),
+        ("seq", "own\n"),
+        ("mv ../sub ../old && mkdir ../sub", "[no output]"),
+        ("touch made; ls ../sub", "made\n"),
+        ("break; continue; echo on", "on\n"),
+        ("echo a && sh -c 'exit 3'", "a\n[exit code 3]"),
+        ("rm made && rmdir ../sub", "[no output]"),
+        ("touch elsewhere", "[exit code 1]"),
+        ("ls", "bin\nold\ntool\n"),
+    ] {
+        let text = bash(&harness, command).await;
+        assert!(text.ends_with(expected), "{command}: {text}");
+    }
+}
+
+#[tokio::test]
+async fn a_function_from_the_environment_is_no_program() {
+    let harness = rows().var("BASH_FUNC_activate%%", "() { export ACTIVE=1; set -f; }").boot().await;
+    bash(&harness, "activate").await;
+    assert_eq!(bash(&harness, "echo $ACTIVE /de?").await, "1 /dev\n");
+}
+
+#[tokio::test]
+async fn a_command_that_times_out_can_tidy_up() {
+    let command = "trap 'sleep 0.1; echo tidied; exit' TERM; sleep 600 & wait";
+    assert_has(fails(&boot().await, "Bash", json!({"command": command, "timeout": 500})).await, "tidied");
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn the_next_shell_waits_only_during_a_turn_and_may_die() {
+async fn what_one_command_left_is_neither_heard_nor_killed_with_the_next() {
     let harness = boot().await;
-    let find = "until s=$(tr ' ' '\\n' < /proc/$PPID/task/$PPID/children | grep -vx $$); do :; done; echo $s";
-    let spare = bash(&harness, find).await;
-    assert_eq!(bash(&harness, "echo $$").await, spare);
+    harness.write("stray", "echo $$ > pid; until [ -e go ]; do sleep 0.01; done; echo stray; echo 1 > said; sleep 600");
+    bash(&harness, "setsid -f sh stray").await;
+    let pid = pid_in(&harness.project().join("pid")).await;
+    assert_eq!(bash(&harness, "touch go; until [ -e said ]; do sleep 0.01; done; echo own").await, "own\n");
+    fails(&harness, "Bash", json!({"command": "sleep 600", "timeout": 50})).await;
+    assert_eq!(bash(&harness, &format!("kill {pid} && echo alive")).await, "alive\n");
+}
 
-    let spare = bash(&harness, &format!("{find}; kill -9 $s")).await;
-    until_dead(spare.trim()).await;
-    let spare = ok(&harness, "Bash", json!({"command": find})).await;
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_bash_stays_only_during_a_turn_and_may_die() {
+    let harness = boot().await;
+    let own = async || bash(&harness, "echo $$").await.trim().to_owned();
+    let first = own().await;
+    assert_eq!(own().await, first);
+
+    assert!(std::process::Command::new("kill").args(["-9", &first]).status().unwrap().success());
+    until_dead(&first).await;
+    let second = own().await;
+    assert_eq!(own().await, second);
 
     harness.model.say("done");
     harness.prompt("go").await.unwrap();
-    until_dead(spare.trim()).await;
+    until_dead(&second).await;
 }

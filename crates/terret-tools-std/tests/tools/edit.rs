@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use terret_core::prelude::*;
-use terret_core::seam::{Access, Fs, FsError};
+use terret_core::seam::{Access, Folder, Fs, FsError};
 
 use super::*;
 
@@ -135,6 +135,10 @@ impl Fs for Formatter {
 
     fn open_on_disk(&self, path: &Path) -> Result<fs::File, FsError> {
         self.0.open_on_disk(path)
+    }
+
+    fn open_folder(&self, path: &Path) -> Result<Box<dyn Folder>, FsError> {
+        self.0.open_folder(path)
     }
 
     async fn write(&self, path: &Path, content: Vec<u8>) -> Result<(), FsError> {
