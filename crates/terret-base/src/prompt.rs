@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use terret_core::log::{Content, Event, Message};
 use terret_core::prelude::*;
 use terret_core::seam::{Section, Workspace};
+use terret_core::session::{Flow, Step, TurnError};
+
+const SOURCE: &str = "surroundings";
 
 /// Tells the model what it is, and where.
 #[derive(Deserialize, JsonSchema)]
@@ -20,6 +24,7 @@ impl Plugin for Prompt {
 
     async fn mount(self, ctx: &Ctx) -> Result<(), BoxError> {
         ctx.add::<dyn Section>(Arc::new(self));
+        ctx.wrap::<Step>(News);
         Ok(())
     }
 }
@@ -33,6 +38,34 @@ impl Section for Prompt {
         let parts = [instructions, self.append.as_deref().unwrap_or_default(), &surroundings(session)];
         Some(parts.map(str::trim).into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
     }
+}
+
+/// The system prompt stays as it was logged, so a new day, or the folder of a fork, is told in a message.
+struct News;
+
+#[async_trait]
+impl Wrap<Step> for News {
+    async fn wrap(&self, step: Step, next: Next<'_, Step>) -> Result<Flow, TurnError> {
+        if step.number == 1 {
+            let now = surroundings(&step.session);
+            if !is_known(&step.session, &now) {
+                step.session.log(Event::context(SOURCE, now)).await?;
+            }
+        }
+        next.run(step).await
+    }
+}
+
+fn is_known(session: &Session, surroundings: &str) -> bool {
+    let surroundings = session.ctx().redact(surroundings);
+    session.state(|state| {
+        let told = state.conversation.entries().iter().rev().find_map(|entry| match &*entry.message {
+            Message::User { content, source } if source.as_deref() == Some(SOURCE) => Some(Content::join(content)),
+            _ => None,
+        });
+        let system = state.conversation.preamble.as_ref().map(|preamble| preamble.system.as_str());
+        told.as_deref().or(system).is_none_or(|known| known.contains(&*surroundings))
+    })
 }
 
 fn surroundings(session: &Session) -> String {

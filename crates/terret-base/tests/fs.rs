@@ -108,7 +108,7 @@ async fn an_open_folder_gives_only_its_own_plain_files() {
         harness.write(name, name);
     }
     symlink("../secret", harness.project().join("link")).unwrap();
-    let mut folder = files.open_folder(harness.project()).unwrap();
+    let folder = files.open_folder(harness.project()).unwrap();
     assert_eq!(read_to_string(folder.open("plain".as_ref()).unwrap()).unwrap(), "plain");
     for name in [".env", ".ssh/key", "link", "../secret", "..", "sub", "sub/file", ""] {
         assert!(folder.open(name.as_ref()).is_err(), "{name}");
@@ -173,7 +173,7 @@ async fn terrets_home_is_closed_inside_a_root_but_for_what_a_row_lends() {
 #[tokio::test]
 async fn what_git_would_obey_cannot_be_written() {
     let (harness, files) = project().await;
-    harness.write(".git/config", "[core]\n\thooksPath = .githooks\n[include]\n\tpath = ../shared.ini\n");
+    harness.write(".git/config", "[core] # mine\n\thooksPath = .githooks\n[include]\n\tpath = ../shared.ini\n");
     for name in ["bare/HEAD", "bare/objects/pack/a", "other/.git/config", "other/scripts/a"] {
         harness.write(name, "");
     }

@@ -64,9 +64,10 @@ pub fn named_in_config(
     while let Some((file, depth)) = files.pop() {
         for Setting { name, value } in settings(&read(&file).unwrap_or_default()) {
             let from = |base: &Path| if value.starts_with('~') { host.expand(&value) } else { base.join(&value) };
+            // Where the section is unclear, it may be the one that counts.
             match &*name {
-                "core.hookspath" => named.push(from(tree)),
-                "include.path" | "includeif.path" => {
+                "core.hookspath" | ".hookspath" => named.push(from(tree)),
+                "include.path" | "includeif.path" | ".path" => {
                     let included = from(file.parent().unwrap_or(common));
                     if depth < DEEPEST && !named.contains(&included) {
                         files.push((included.clone(), depth + 1));

@@ -18,6 +18,8 @@ use super::briefing::FromTheEditor;
 use crate::bridge::Audience;
 use crate::rpc::Fault;
 
+const ABANDONED: &str = "this server shut down during the turn; send an empty prompt to another, which carries it on";
+
 /// How a turn ended, and the position of its last event.
 pub(crate) type Ending = (Result<Stop, TurnError>, Seq);
 
@@ -28,6 +30,8 @@ pub(crate) struct Live {
     pub(crate) audience: Arc<Audience>,
     /// Fires once the session has closed.
     pub(crate) closed: CancellationToken,
+    /// See [`Hub::abandon_turns`](super::Hub::abandon_turns).
+    abandoned: CancellationToken,
     /// The token of the running turn.
     turn: watch::Sender<Option<CancellationToken>>,
     used: Mutex<Instant>,
@@ -42,6 +46,7 @@ impl Live {
         rows: Rows,
         place: OwnedSemaphorePermit,
         absence: Duration,
+        abandoned: CancellationToken,
     ) -> Result<Self, Fault> {
         // It has an audience already only if another server in this process holds it.
         let audience = Audience::install(session.ctx(), absence).map_err(|_| StoreError::Busy)?;
@@ -52,6 +57,7 @@ impl Live {
         Ok(Self {
             audience,
             closed: CancellationToken::new(),
+            abandoned,
             turn: watch::Sender::default(),
             used: Mutex::new(Instant::now()),
             servers: Mutex::default(),
@@ -103,7 +109,13 @@ impl Live {
 
     async fn drive(self: Arc<Self>, mut prompt: Vec<Content>, cancel: CancellationToken) -> Ending {
         loop {
-            let outcome = self.session.prompt(std::mem::take(&mut prompt), cancel.clone()).await;
+            let turn = self.session.prompt(std::mem::take(&mut prompt), cancel.clone());
+            let outcome = match self.abandoned.run_until_cancelled(turn).await {
+                Some(outcome) => outcome,
+                None => {
+                    Err(self.session.recover().await.map_or_else(Into::into, |()| TurnError::Other(ABANDONED.into())))
+                }
+            };
             let head = self.session.head();
             self.touch();
             // A correction may have come after the loop last looked, and it was promised a place in this turn.

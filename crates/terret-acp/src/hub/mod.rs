@@ -93,6 +93,7 @@ pub(crate) struct Hub {
     pub(crate) turns: TaskTracker,
     /// The parent of every turn's token.
     ending: CancellationToken,
+    abandoned: CancellationToken,
 }
 
 impl Hub {
@@ -109,6 +110,7 @@ impl Hub {
             places: Arc::new(Semaphore::new(limits.sessions.min(Semaphore::MAX_PERMITS))),
             turns: TaskTracker::new(),
             ending: CancellationToken::new(),
+            abandoned: CancellationToken::new(),
             profile,
             terms,
             limits,
@@ -213,6 +215,13 @@ impl Hub {
         self.ending.cancel();
     }
 
+    /// Ends every turn as a crash would, so that another node can carry it on: a cut reply is dropped, and a call that
+    /// waits for approval stays open.
+    #[cfg(feature = "serve")]
+    pub(crate) fn abandon_turns(&self) {
+        self.abandoned.cancel();
+    }
+
     /// Closes sessions as they fall idle.
     pub(crate) async fn keep_tidy(&self) -> Infallible {
         loop {
@@ -244,7 +253,7 @@ impl Hub {
     }
 
     fn admit(&self, session: Session, rows: Rows, place: OwnedSemaphorePermit) -> Result<Arc<Live>, Fault> {
-        let live = Arc::new(Live::new(session, rows, place, self.limits.absence)?);
+        let live = Arc::new(Live::new(session, rows, place, self.limits.absence, self.abandoned.clone())?);
         self.terms.opened(&live.session);
         self.live.lock().insert(live.session.id().clone(), live.clone());
         self.admitted.notify_waiters();

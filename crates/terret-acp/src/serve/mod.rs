@@ -112,8 +112,9 @@ impl Server {
         let turns = &self.hub.turns;
         turns.close();
         let _ = timeout(seconds(self.row.drain_secs), turns.wait()).await;
-        self.hub.cancel_turns();
+        self.hub.abandon_turns();
         let _ = timeout(LAST_TURNS, turns.wait()).await;
+        self.hub.cancel_turns();
         self.closing.cancel();
         self.connections.close();
         self.connections.wait().await;

@@ -19,7 +19,7 @@ pub(super) struct Projection {
     cards: Cards,
     /// Events up to this one are history.
     history: Seq,
-    /// Nothing but calls is shown, as the client would take a subagent's words for the agent's.
+    /// Nothing but calls and notices is shown, as the client would take a subagent's words for the agent's.
     only_calls: bool,
     /// The event that began the reply, which names its messages.
     reply: Seq,
@@ -55,6 +55,8 @@ impl Projection {
             Event::Call { call, intent } => self.ready.push(self.cards.open(call, intent)),
             Event::CallStarted { call } => self.ready.push(cards::started(call)),
             Event::CallEnded { call, output } => self.ready.push(self.cards.end(call, output)),
+            // The protocol keeps notices out of a session's history.
+            Event::Notice { level, text } if live => self.notice((seq, *at), *level, text),
             _ if self.only_calls => {}
             Event::StepStarted { .. } => self.reply = seq,
             Event::Command { line } if !own => {
@@ -92,10 +94,8 @@ impl Projection {
                 let done = acp::CompactionUpdate::new(seq.to_string(), acp::CompactionStatus::Completed);
                 self.ready.push(SessionUpdate::CompactionUpdate(done.summary(vec![summary.into()])));
             }
-            // The protocol keeps notices out of a session's history.
-            Event::Notice { level, text } if live => self.notice(seq, *level, text),
             Event::TurnEnded { error: Some(error), .. } if live && !own => {
-                self.notice(seq, Level::Warning, &format!("The turn failed: {error}"));
+                self.notice((seq, *at), Level::Warning, &format!("The turn failed: {error}"));
             }
             _ => {}
         }
@@ -133,14 +133,15 @@ impl Projection {
     }
 
     /// Without notices, what the user must act on becomes a card that is plainly Terret's, and the rest is left out.
-    fn notice(&mut self, seq: Seq, level: Level, message: &str) {
+    fn notice(&mut self, (seq, at): (Seq, u64), level: Level, message: &str) {
         let title = text::headline(message, 200);
         let severity = if level == Level::Warning { acp::NoticeSeverity::Warning } else { acp::NoticeSeverity::Info };
         if self.can.notices && !title.is_empty() {
             let rest = (title != message).then(|| message.to_owned());
             self.ready.push(SessionUpdate::Notice(acp::Notice::new(severity, title).description(rest)));
         } else if level == Level::Warning {
-            let card = acp::ToolCall::new(format!("notice_{seq}"), format!("Terret: {title}"));
+            // A subagent's log has the same positions.
+            let card = acp::ToolCall::new(format!("notice_{seq}_{at}"), format!("Terret: {title}"));
             self.ready.push(SessionUpdate::ToolCall(
                 card.status(acp::ToolCallStatus::Completed).content(vec![message.into()]),
             ));

@@ -119,13 +119,11 @@ struct OpenFolder {
 }
 
 impl Folder for OpenFolder {
-    fn open(&mut self, name: &OsStr) -> io::Result<io::Take<File>> {
-        if Path::new(name).file_name() != Some(name) {
+    fn open(&self, name: &OsStr) -> io::Result<io::Take<File>> {
+        if name.as_encoded_bytes().contains(&b'/') {
             return Err(io::ErrorKind::InvalidFilename.into());
         }
-        self.real.push(name);
-        let hidden = self.workspace.hides_entry(&self.real);
-        self.real.pop();
+        let hidden = self.workspace.hides_entry(&self.real.join(name));
         if hidden { Err(io::ErrorKind::PermissionDenied.into()) } else { disk::open_file(&self.handle, name) }
     }
 }

@@ -10,6 +10,9 @@ use terret_core::model::{Failure, Inference, Model, ModelError, Models, Reply, R
 use terret_core::prelude::*;
 use terret_core::session::TurnError;
 
+/// From this length on, a wait would be taken for a hang in an editor that shows only warnings.
+const LONG_WAIT: Duration = Duration::from_secs(10);
+
 /// Repeats a model request that failed for a passing reason, and then hands the turn to the fallback model.
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
@@ -108,7 +111,8 @@ impl Retry {
             // One notice is enough to explain why a summary is slow.
             if inference.role == Role::Main || number == 1 {
                 let notice = format!("Retrying in {:.1} s ({number} of {}). {error}", wait.as_secs_f32(), self.retries);
-                inference.session.log(Event::notice(Level::Info, notice)).await?;
+                let level = if wait < LONG_WAIT { Level::Info } else { Level::Warning };
+                inference.session.log(Event::notice(level, notice)).await?;
             }
             if inference.cancel.run_until_cancelled(tokio::time::sleep(wait)).await.is_none() {
                 return Ok(Reply { stop: Stop::Cancelled, text: String::new(), calls: Vec::new() });

@@ -1,7 +1,7 @@
 use futures::StreamExt;
 use serde_json::json;
 use terret_core::CancellationToken;
-use terret_core::log::{Answer, Content, Event, Message, State, Stop, StoreError};
+use terret_core::log::{Answer, Content, Event, Message, SessionInfo, State, Stop, StoreError};
 use terret_core::model::{Chunk, Failure, ModelError};
 use terret_core::session::{Sessions, TurnError};
 use terret_core::testing::Harness;
@@ -130,4 +130,19 @@ async fn after_a_crash_an_unanswered_approval_is_asked_again() {
         matches!(&*messages[2], Message::Tool(result) if !result.failed) && *messages[3] == Message::user("carry on")
     );
     assert_eq!(user.asked.lock().len(), 2);
+}
+
+#[tokio::test]
+async fn a_fork_into_another_folder_is_told_so_once() {
+    let harness = Harness::builder().row("Terret::Prompt", json!({})).boot().await;
+    harness.model.say("one").say("two").say("three");
+    harness.prompt("first").await.unwrap();
+    let elsewhere = SessionInfo::new(harness.project().join("elsewhere"));
+    let fork = harness.ctx().get::<Sessions>().unwrap().fork(&harness.session, elsewhere).await.unwrap();
+    for _ in 0..2 {
+        fork.prompt(go(), CancellationToken::new()).await.unwrap();
+    }
+    let requests = harness.model.requests();
+    assert_eq!(requests[0].preamble, requests[2].preamble);
+    assert_eq!(json!(requests[2].messages).to_string().matches("/elsewhere").count(), 1);
 }

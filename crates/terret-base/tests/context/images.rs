@@ -5,10 +5,10 @@ use base64::engine::general_purpose::STANDARD;
 use image::{ImageFormat, Rgb, RgbImage};
 use serde_json::{Value, json};
 use terret_core::CancellationToken;
-use terret_core::log::{Content, Message, Stop};
+use terret_core::log::{Content, Event, Message, Stop};
 use terret_core::model::Failure;
 use terret_core::prelude::*;
-use terret_core::session::TurnError;
+use terret_core::session::{Logged, TurnError};
 use terret_core::testing::Harness;
 
 use crate::{error, last, notices};
@@ -124,4 +124,18 @@ async fn an_error_with_another_cause_withholds_nothing() {
     send(&harness, labelled_png(&picture(4, 4, ImageFormat::Png))).await.unwrap_err();
     harness.prompt("again").await.unwrap();
     assert!(last(&harness).contains("base64"));
+}
+
+#[tokio::test]
+async fn an_image_that_comes_during_a_turn_is_checked_too() {
+    let harness = boot(json!({})).await;
+    let session = harness.session.clone();
+    harness.ctx().observe(move |logged: &Logged| {
+        if logged.records.iter().any(|record| matches!(record.event, Event::CallStarted { .. })) {
+            session.post(Event::User { content: vec![labelled_png(b"not an image")] });
+        }
+    });
+    harness.model.call("show", json!({"image": Content::text("none")})).say("done");
+    harness.prompt("go").await.unwrap();
+    assert!(json!(harness.model.requests()[1].messages).to_string().contains("an image was left out"));
 }

@@ -13,6 +13,8 @@ pub struct Conversation {
     pub todos: Vec<Todo>,
     /// The tokens of the last request and its reply, as the provider counted them, and the position of that count.
     pub measured: Option<(u64, Seq)>,
+    /// The model of the newest step.
+    pub asked: Option<String>,
     entries: Vec<Entry>,
     reply: Option<Draft>,
     open: Vec<OpenCall>,
@@ -112,6 +114,7 @@ impl Conversation {
             }
             Event::StepStarted { model } => {
                 self.settle(seq);
+                self.asked = Some(model.clone());
                 self.reply = Some(Draft { seq, model: model.clone(), parts: Vec::new(), calls: Vec::new() });
             }
             Event::Text { .. } | Event::Reasoning { .. } | Event::Call { .. } => {
@@ -123,6 +126,10 @@ impl Conversation {
             Event::Asked { call: Some(call), .. } => self.advance(call, Progress::Asked),
             Event::Answered { call: Some(call), .. } => self.advance(call, Progress::Pending),
             Event::CallStarted { call } => self.advance(call, Progress::Started),
+            // A subagent may change anything.
+            Event::Subagent { call, .. } => {
+                self.open.iter_mut().filter(|open| open.call.id == *call).for_each(|open| open.intent.mutating = true);
+            }
             Event::CallEnded { call, output } => self.answer(seq, call, output),
             Event::Compacted { summary, keep_from } => self.compact(summary, *keep_from),
             _ => {}

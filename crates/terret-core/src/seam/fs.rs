@@ -72,5 +72,5 @@ pub trait Fs: Send + Sync {
 /// A folder whose own checks have been made.
 pub trait Folder: Send {
     /// Opens a regular file that is directly inside, up to its present length. A link or a hidden file is refused.
-    fn open(&mut self, name: &OsStr) -> io::Result<io::Take<File>>;
+    fn open(&self, name: &OsStr) -> io::Result<io::Take<File>>;
 }

@@ -139,3 +139,16 @@ async fn a_fork_leaves_out_the_running_turn() {
     let fork = sessions.fork(&harness.session, SessionInfo::new(harness.project())).await.unwrap();
     assert_eq!(said(&fork.records().await.unwrap()), ["shared"]);
 }
+
+#[test]
+fn the_outcome_of_an_interrupted_subagent_is_unknown() {
+    let call = ToolCall::new("Task", json!({}));
+    let log = numbered([
+        Event::StepStarted { model: "m".into() },
+        Event::Call { call: call.clone(), intent: Intent::default() },
+        Event::StepEnded { stop: Stop::EndTurn },
+        Event::CallStarted { call: call.id.clone() },
+        Event::Subagent { call: call.id, session: SessionInfo::new("/").id },
+    ]);
+    assert!(said(&log)[1].contains("outcome unknown"));
+}

@@ -68,8 +68,8 @@ impl Engine {
 
     pub(super) async fn pull(&self, image: &str, session: &Session) -> Result<(), EngineError> {
         let failed = |cause: &dyn fmt::Display| EngineError::Pull(image.into(), cause.to_string());
-        let tell = async |text: String| drop(session.log(Event::notice(Level::Info, text)).await);
-        tell(format!("Pulling the sandbox's image, {image}.")).await;
+        let tell = async |level, text: String| drop(session.log(Event::notice(level, text)).await);
+        tell(Level::Warning, format!("Pulling the sandbox's image, {image}. Commands wait until it is here.")).await;
         // With no tag, the engine would pull every one.
         let tagged = image.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
         let tag = (!tagged).then(|| "latest".into());
@@ -83,7 +83,7 @@ impl Engine {
             layers.insert(step.id, (done, size));
             if told.is_none_or(|told| told.elapsed() > PROGRESS_EVERY) {
                 let (done, size) = layers.values().fold((0, 0), |sum, layer| (sum.0 + layer.0, sum.1 + layer.1));
-                tell(format!("Pulling {image}: {} of {} MB.", done / 1_000_000, size / 1_000_000)).await;
+                tell(Level::Info, format!("Pulling {image}: {} of {} MB.", done / 1_000_000, size / 1_000_000)).await;
                 told = Some(Instant::now());
             }
         }

@@ -120,8 +120,9 @@ impl Child {
 
     /// Orphans become this process's children. Where those are not listed, or wear no mark, the answer is no.
     fn is_alone(&self) -> bool {
-        let marked = family::first_threads_children(getpid()).into_iter().filter(|pid| self.mark.is_on(*pid));
-        marked.eq([self.pid]) && family::first_threads_children(self.pid).is_empty()
+        let marked = || family::first_threads_children(getpid()).into_iter().filter(|pid| self.mark.is_on(*pid));
+        // In this order, a process that is orphaned meanwhile is in one list or the other.
+        family::first_threads_children(self.pid).is_empty() && marked().eq([self.pid])
     }
 
     fn signal(&self, signal: Signal) {

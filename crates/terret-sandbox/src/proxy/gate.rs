@@ -76,7 +76,7 @@ impl Gate {
         if self.session.ctx().find::<ApprovalsOn>().is_none() {
             return false;
         }
-        let rule = format!("Network({host})");
+        let rule = format!("allow_hosts: {host}");
         let known = || match self.session.state(|state| state.rules.contains(&rule)) {
             true => Some(true),
             false => self.answers.lock().get(host).copied(),

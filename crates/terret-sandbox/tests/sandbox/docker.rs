@@ -97,7 +97,10 @@ async fn a_first_use_sweeps_pulls_with_progress_and_suits_a_rootless_engine() {
     let requests = Arc::<Mutex<Vec<_>>>::default();
     let (rig, error) = against(&scripted_engine(requests.clone()).await).await;
     assert!(error.contains("the script ends here"), "{error}");
-    assert_eq!(rig.notices().await, ["Pulling the sandbox's image, some/image.", "Pulling some/image: 2 of 9 MB."]);
+    assert_eq!(
+        rig.notices().await,
+        ["Pulling the sandbox's image, some/image. Commands wait until it is here.", "Pulling some/image: 2 of 9 MB."]
+    );
     let body =
         |part: &str| requests.lock().iter().find(|(target, _)| target.contains(part)).map(|(_, body)| body.clone());
     assert!(body("tag=latest").is_some() && body("/containers/old").is_some());

@@ -73,7 +73,7 @@ struct User(Mutex<Vec<Answer>>);
 #[async_trait]
 impl Approver for User {
     async fn approve(&self, _: &Session, question: &Question) -> Answer {
-        assert!(matches!(&question.rules[..], [rule] if rule.starts_with("Network(127.0.0.")));
+        assert!(matches!(&question.rules[..], [rule] if rule.starts_with("allow_hosts: 127.0.0.")));
         if self.0.lock().is_empty() {
             return std::future::pending().await;
         }

@@ -7,7 +7,7 @@ use terret_core::seam::{Control, Exit, Process, Sandbox, Signal};
 use terret_core::text::headline;
 use tokio::time::sleep;
 
-use super::capture::{Capture, plain};
+use super::capture::{Capture, without_escapes};
 use super::drain::{self, Ended, Left};
 use super::shell::{Shell, Started};
 use super::state::Report;
@@ -70,7 +70,7 @@ impl Tool for Bash {
         let Process { mut stdin, mut stdout, mut stderr, control } = process;
 
         let (mut capture, mut report, mut timed_out) = (Capture::new(call.ctx()), Report::default(), false);
-        let show = |bytes: &[u8]| call.progress(&plain(capture.push(bytes)));
+        let show = |bytes: &[u8]| call.progress(&without_escapes(capture.push(bytes)));
         let ended = tokio::select! {
             biased;
             () = call.cancel().cancelled() => None,

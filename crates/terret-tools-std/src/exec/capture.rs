@@ -78,7 +78,7 @@ impl Capture {
             self.shed();
         }
         let tail = std::mem::replace(&mut self.text, held);
-        let Some(mut overflow) = self.overflow.take() else { return plain(&tail).into() };
+        let Some(mut overflow) = self.overflow.take() else { return without_escapes(&tail).into() };
         overflow.save(&tail);
 
         let Overflow { head, size, copy, whole } = overflow;
@@ -87,8 +87,12 @@ impl Capture {
             let (part, path) = (if whole { "all" } else { "the first part" }, copy.keep(call));
             format!("Read or Grep {path} for {part} of the output; commands cannot open it")
         });
-        let (cut, head) = (size - head.len(), plain(&head));
-        format!("{}\n[... {cut} bytes cut from line {line}: {rest} ...]\n{}", head.trim_end_matches('\n'), plain(&tail))
+        let (cut, head) = (size - head.len(), without_escapes(&head));
+        format!(
+            "{}\n[... {cut} bytes cut from line {line}: {rest} ...]\n{}",
+            head.trim_end_matches('\n'),
+            without_escapes(&tail)
+        )
     }
 
     fn decode(&mut self, bytes: &[u8], last: bool) {
@@ -118,7 +122,7 @@ impl Capture {
 }
 
 /// Drops colours and other escape sequences, which could also hide a secret from the redactor.
-pub(super) fn plain(text: &str) -> Cow<'_, str> {
+pub(super) fn without_escapes(text: &str) -> Cow<'_, str> {
     let strip = |piece: &str| {
         // The stripper would drop tabs and carriage returns too.
         let (words, separator) = piece.split_at(piece.trim_end_matches(['\t', '\r', '\n']).len());

@@ -14,7 +14,8 @@ const OWN_WORDS: &[&str] = &[
 /// Whether it only runs programs that it names outright, with no expansion that can assign. It need not parse: a
 /// separator in quotes only adds a word that must pass for a program.
 pub(super) fn is_plain(command: &str) -> bool {
-    let command = command.replace("$(", ";");
+    // The `$` stays, as what a substitution prints could otherwise be taken for a program's name.
+    let command = command.replace("$(", "$;");
     let is_program = |word: &str| {
         word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte)) && !OWN_WORDS.contains(&word)
     };
@@ -40,6 +41,13 @@ mod tests {
     }
 
     #[test]
+    fn a_computed_name_is_not() {
+        for command in ["$(echo cd a)", "c$(true)d ..", "`echo cd`", "$CD a", "echo; \"cd\" a"] {
+            assert!(!is_plain(command), "{command}");
+        }
+    }
+
+    #[test]
     fn bash_has_no_other_word_of_its_own() {
         let listed = Command::new("bash").args(["-c", "compgen -b -k"]).output().unwrap().stdout;
         let mut plain: Vec<_> = str::from_utf8(&listed).unwrap().lines().filter(|word| is_plain(word)).collect();
@@ -52,7 +60,7 @@ mod tests {
         #[rustfmt::skip]
         const PIECES: &[&str] = &[
             "echo ", "echo ", "true", " ", " ", ";", "&&", "|", "\n", "\\\n", "\\", "'", "\"", "`", "(", ")", "$(", "$", "{",
-            "}", "[", "]", "#", "!", "<<", ">&", "2", "x", "=", "x=1", "cd ..", "c", "d ..", "set -f", "f()", "$[x=1]",
+            "}", "[", "]", "#", "!", "<<", ">&", "2", "x", "=", "x=1", "cd ..", "c", "d ..", "set -f", "f()", "$[x=1]", "$(echo cd ..)",
         ];
         let script = r#"PATH=/nonexistent; state() { echo "$PWD ${x-} $- $(declare -F)"; }
                         before=$(state); eval "$1" >/dev/null; wait; [ "$(state)" = "$before" ] || exit 99"#;

@@ -43,7 +43,8 @@ pub(super) struct Exports {
 impl Exports {
     /// Reads the output of `export -p`, perhaps after that of `declare -F`.
     pub(super) fn parse(mut listing: &str) -> Self {
-        let (mut variables, has_functions) = (BTreeMap::new(), listing.starts_with("declare -f"));
+        let (mut variables, has_functions) =
+            (BTreeMap::new(), listing.lines().any(|line| line.starts_with("declare -f")));
         while !listing.is_empty() {
             let entry;
             (entry, listing) = listing.split_at(entry_length(listing));

@@ -117,7 +117,7 @@ impl Opener<'_> {
         if self.folder.as_ref().is_none_or(|(open, _)| open != parent.as_os_str()) {
             self.folder = Some((parent.into(), self.fs.open_folder(parent).ok()?));
         }
-        self.folder.as_mut()?.1.open(name).ok()
+        self.folder.as_ref()?.1.open(name).ok()
     }
 }
 

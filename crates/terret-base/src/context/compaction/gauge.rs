@@ -94,10 +94,14 @@ impl Reading {
         ((self.limit as f64 / density) as u64).saturating_sub(self.overhead).max(LEAST_ROOM)
     }
 
-    /// What to remember from an overflow of this request, given the window that the error named.
-    pub(super) fn lesson(&self, named: Option<u64>) -> Option<Event> {
+    /// What to remember from an overflow of this request, given the window that the error named. The model that was
+    /// `asked` may have been a fallback, whose window says nothing of this one's.
+    pub(super) fn lesson(&self, asked: Option<String>, named: Option<u64>) -> Option<Event> {
         let window = named.filter(|named| *named > 0).unwrap_or(self.used().max(SMALLEST_GUESS));
-        (window < self.window).then(|| Event::Setting { key: window_key(&self.model), value: Some(window.to_string()) })
+        (window < self.window).then(|| Event::Setting {
+            key: window_key(asked.as_ref().unwrap_or(&self.model)),
+            value: Some(window.to_string()),
+        })
     }
 }
 

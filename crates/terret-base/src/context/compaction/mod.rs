@@ -99,7 +99,8 @@ impl Wrap<Step> for Compaction {
                 }
                 outcome => return outcome,
             };
-            session.append(self.read(session).await?.lesson(window)).await?;
+            let asked = session.state(|state| state.conversation.asked.clone());
+            session.append(self.read(session).await?.lesson(asked, window)).await?;
             if rescues == RESCUES || !self.compact(session, Cause::Overflow { rescues }, "", cancel).await? {
                 let remedy = "Compaction cannot make this request fit. Choose a model with a larger window, \
                     or shorten the prompt, the project's instructions or the list of tools.";

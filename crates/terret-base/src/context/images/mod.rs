@@ -8,7 +8,7 @@ use std::sync::Arc;
 use terret_core::log::{Content, Event, Level, Message, Seq, Stop, ToolResult};
 use terret_core::model::{Failure, Inference, ModelError, Reply, Request, Role};
 use terret_core::prelude::*;
-use terret_core::session::{Turn, TurnError};
+use terret_core::session::{Flow, Step, Turn, TurnError};
 use terret_core::tool::Execute;
 use tokio::sync::Semaphore;
 
@@ -34,6 +34,7 @@ impl Plugin for Images {
 
     async fn mount(self, ctx: &Ctx) -> Result<(), BoxError> {
         ctx.wrap::<Turn>(self);
+        ctx.wrap::<Step>(self);
         ctx.wrap::<Execute>(self);
         ctx.wrap::<Inference>(self);
         Ok(())
@@ -74,6 +75,28 @@ impl Wrap<Turn> for Images {
             turn.session.append(faults.into_iter().map(|fault| Event::notice(Level::Warning, fault))).await?;
         }
         next.run(turn).await
+    }
+}
+
+/// What the user says during a step waits in the inbox, which the loop reads next.
+#[async_trait]
+impl Wrap<Step> for Images {
+    async fn wrap(&self, step: Step, next: Next<'_, Step>) -> Result<Flow, TurnError> {
+        let session = step.session.clone();
+        let flow = next.run(step).await;
+        let mut checked = Vec::new();
+        while let inbox = session.take_inbox()
+            && !inbox.is_empty()
+        {
+            for mut event in inbox {
+                if let Event::User { content } = &mut event {
+                    checked.extend(self.admit(content).await.into_iter().map(|it| Event::notice(Level::Warning, it)));
+                }
+                checked.push(event);
+            }
+        }
+        checked.into_iter().for_each(|event| session.post(event));
+        flow
     }
 }
 

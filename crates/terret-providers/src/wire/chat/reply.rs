@@ -17,11 +17,12 @@ pub(super) struct Reply {
     counts_throughout: bool,
 }
 
+/// What is rare is boxed, as one of these is moved about for each delta.
 #[derive(Deserialize)]
 struct Event {
     choices: Option<Vec<Choice>>,
-    usage: Option<Value>,
-    x_groq: Option<Value>,
+    usage: Option<Box<Value>>,
+    x_groq: Option<Box<Value>>,
     error: Option<IgnoredAny>,
     /// Some servers' errors are this, with no `error` around it.
     message: Option<IgnoredAny>,
@@ -33,7 +34,7 @@ struct Choice {
     /// From a server that does not stream.
     message: Option<Box<Delta>>,
     finish_reason: Option<String>,
-    error: Option<Value>,
+    error: Option<Box<Value>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,7 +63,7 @@ impl Decoder for Reply {
             self.choice(choice, draft)?;
         }
         let grew = draft.size() > before;
-        let counts = event.usage.as_ref().or(event.x_groq.as_ref().and_then(|groq| groq.get("usage")));
+        let counts = event.usage.as_deref().or(event.x_groq.as_ref().and_then(|groq| groq.get("usage")));
         let usage = counts.map(usage).filter(|usage| usage.tokens() > 0);
         self.counts_throughout |= usage.is_some() && (grew || before == 0);
         if grew || usage.is_some() {
