@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cap_std::fs::Dir;
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags, Stat};
 
 /// The most links that one path may lead through, as on Linux.
 const MOST_LINKS: usize = 40;
@@ -49,8 +49,8 @@ pub(super) fn open(root: &Path, real: &Path) -> io::Result<File> {
 /// Opens the regular file `name`, up to its present length.
 pub(super) fn open_file(folder: &Dir, name: &OsStr) -> io::Result<Take<File>> {
     let file = open_in(folder, name, OFlags::RDONLY)?;
-    let length = regular(&file)?.len();
-    Ok(file.take(length))
+    let length = regular(&file)?.st_size;
+    Ok(file.take(length as u64))
 }
 
 /// Opens the folder at `real`, which is `root` or under it.
@@ -73,7 +73,8 @@ pub(super) fn write(root: &Path, real: &Path, content: &[u8]) -> io::Result<()> 
         Err(error) if error.kind() == ErrorKind::NotFound => return swap_in(&folder, name, content, None),
         opened => opened?,
     };
-    let old = regular(&file)?;
+    regular(&file)?;
+    let old = file.metadata()?;
     if old.nlink() == 1 {
         return swap_in(&folder, name, content, Some(&old));
     }
@@ -113,10 +114,11 @@ fn open_in(folder: &Dir, name: &OsStr, flags: OFlags) -> io::Result<File> {
     Ok(rustix::fs::openat(folder, name, CAREFULLY | flags, Mode::empty())?.into())
 }
 
-fn regular(file: &File) -> io::Result<Metadata> {
-    match file.metadata()? {
-        found if found.is_file() => Ok(found),
-        found if found.is_dir() => Err(is_a_folder()),
+fn regular(file: &File) -> io::Result<Stat> {
+    let found = rustix::fs::fstat(file)?;
+    match FileType::from_raw_mode(found.st_mode) {
+        FileType::RegularFile => Ok(found),
+        FileType::Directory => Err(is_a_folder()),
         _ => Err(io::Error::new(ErrorKind::InvalidInput, "it is a device or a pipe, not a regular file")),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -29,8 +30,26 @@ pub(super) struct Events {
     decoder: Box<dyn Decoder>,
     draft: Draft,
     timeouts: Timeouts,
-    deadline: Instant,
+    deadline: Deadline,
     begun: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Deadline {
+    At(Instant),
+    /// This long after the next wait begins.
+    After(Duration),
+}
+
+impl Deadline {
+    fn instant(&mut self) -> Instant {
+        let instant = match *self {
+            Self::At(instant) => instant,
+            Self::After(patience) => Instant::now() + patience,
+        };
+        *self = Self::At(instant);
+        instant
+    }
 }
 
 impl Events {
@@ -42,7 +61,7 @@ impl Events {
     ) -> Result<Self, Complaint> {
         let deadline = Instant::now() + timeouts.first_event;
         let source = timeout_at(deadline, response.and_then(source)).await.map_err(|_| silence(timeouts, false))??;
-        Ok(Self { source: Some(source), decoder, draft, timeouts, deadline, begun: false })
+        Ok(Self { source: Some(source), decoder, draft, timeouts, deadline: Deadline::At(deadline), begun: false })
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Chunk>, Complaint> {
@@ -51,7 +70,12 @@ impl Events {
                 return Ok(Some(chunk));
             }
             let Some(source) = &mut self.source else { return Ok(None) };
-            match timeout_at(self.deadline, source.next()).await {
+            // Most events are there already, and need neither the clock nor a timer.
+            let next = match futures::poll!(source.next()) {
+                Poll::Ready(next) => Ok(next),
+                Poll::Pending => timeout_at(self.deadline.instant(), source.next()).await,
+            };
+            match next {
                 Ok(Some(Ok(event))) => self.take_in(event).await?,
                 Ok(Some(Err(cause))) => self.end(cause)?,
                 Ok(None) => self.end(self.draft.unexplained_end())?,
@@ -68,8 +92,8 @@ impl Events {
         };
         match progress {
             Progress::None => {}
-            Progress::More if self.draft.stop.is_some() => self.deadline = Instant::now() + USAGE_PATIENCE,
-            Progress::More => (self.begun, self.deadline) = (true, Instant::now() + self.timeouts.idle),
+            Progress::More if self.draft.stop.is_some() => self.deadline = Deadline::After(USAGE_PATIENCE),
+            Progress::More => (self.begun, self.deadline) = (true, Deadline::After(self.timeouts.idle)),
             Progress::Done => {
                 if let Some(rest) = self.source.take() {
                     drop(timeout(END_PATIENCE, rest.count()).await);

@@ -1,6 +1,7 @@
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Take;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use grep_regex::RegexMatcherBuilder;
@@ -113,9 +114,12 @@ struct Opener<'a> {
 
 impl Opener<'_> {
     fn open(&mut self, path: &Path) -> Option<Take<File>> {
-        let (parent, name) = (path.parent()?, path.file_name()?);
-        if self.folder.as_ref().is_none_or(|(open, _)| open != parent.as_os_str()) {
-            self.folder = Some((parent.into(), self.fs.open_folder(parent).ok()?));
+        // The walk's paths are plain, and `Path::parent` would be much of the cost of a small file.
+        let path = path.as_os_str().as_bytes();
+        let (parent, name) = path.split_at(memchr::memrchr(b'/', path)? + 1);
+        let (parent, name) = (OsStr::from_bytes(parent), OsStr::from_bytes(name));
+        if self.folder.as_ref().is_none_or(|(open, _)| open != parent) {
+            self.folder = Some((parent.into(), self.fs.open_folder(parent.as_ref()).ok()?));
         }
         self.folder.as_ref()?.1.open(name).ok()
     }

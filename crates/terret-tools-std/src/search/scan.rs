@@ -76,6 +76,9 @@ impl Scanner<'_> {
             length += read;
         }
         let start = &self.start[..length];
+        if length < SMALL && self.cannot_match(start) {
+            return Ok(());
+        }
         let (query, room, breaks) = (self.query, self.listing.room(), Breaks::default());
         let mut hits =
             Hits { query, name: &|| name(), breaks: &breaks, room, lines: Vec::new(), total: 0, last: (0, false) };
@@ -94,6 +97,14 @@ impl Scanner<'_> {
             Mode::Count => self.listing.add(name(), vec![format!("{}:{}", name().display(), hits.total)], 1),
         }
         Ok(())
+    }
+
+    /// One pass rules out most files. One that may start with a byte order mark has to be decoded first.
+    fn cannot_match(&self, whole: &[u8]) -> bool {
+        let marked = matches!(whole.first(), Some(0xef | 0xfe | 0xff));
+        !marked
+            && self.matcher.line_terminator().is_some()
+            && matches!(self.matcher.find_candidate_line(whole), Ok(None))
     }
 }
 

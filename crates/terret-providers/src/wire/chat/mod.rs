@@ -1,6 +1,7 @@
 //! OpenAI Chat Completions, as the many servers that imitate it speak it.
 
 mod calls;
+mod mould;
 mod reasoning;
 mod reply;
 mod request;

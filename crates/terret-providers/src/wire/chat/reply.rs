@@ -1,9 +1,11 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use terret_core::log::{Stop, Usage};
 
 use super::calls::{self, Fragment};
+use super::mould::Mould;
 use super::reasoning::{CONTENT_FIELD, Gathered, PLAIN_FIELD, THINKING_BLOCK};
 use crate::wire::{Complaint, Decoder, Draft, Progress, count_at, parse};
 
@@ -15,37 +17,60 @@ pub(super) struct Reply {
     closed_by_usage: bool,
     /// Whether the server counts as it goes, so that a count is no sign of the end.
     counts_throughout: bool,
+    mould: Option<Mould>,
 }
 
-/// What is rare is boxed, as one of these is moved about for each delta.
 #[derive(Deserialize)]
-struct Event {
-    choices: Option<Vec<Choice>>,
-    usage: Option<Box<Value>>,
-    x_groq: Option<Box<Value>>,
+struct Event<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<Value>,
+    x_groq: Option<Value>,
     error: Option<IgnoredAny>,
     /// Some servers' errors are this, with no `error` around it.
     message: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
-struct Choice {
-    delta: Option<Delta>,
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
     /// From a server that does not stream.
-    message: Option<Box<Delta>>,
+    #[serde(borrow)]
+    message: Option<Box<Delta<'a>>>,
     finish_reason: Option<String>,
-    error: Option<Box<Value>>,
+    error: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Delta {
-    content: Value,
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
     reasoning_details: Option<Vec<Value>>,
     tool_calls: Option<Vec<Fragment>>,
+}
+
+impl<'a> Event<'a> {
+    /// Its content as it was written, if it has nothing else.
+    fn bare_content(&self) -> Option<&'a str> {
+        let (None, None, Some([choice])) = (&self.usage, &self.x_groq, self.choices.as_deref()) else { return None };
+        let Choice { delta: Some(delta), finish_reason: None, error: None, .. } = choice else { return None };
+        match delta {
+            Delta {
+                content,
+                refusal: None,
+                reasoning_content: None,
+                reasoning: None,
+                reasoning_details: None,
+                tool_calls: None,
+            } => content.map(RawValue::get),
+            _ => None,
+        }
+    }
 }
 
 impl Decoder for Reply {
@@ -54,16 +79,22 @@ impl Decoder for Reply {
             draft.stop = draft.stop.or((!draft.overflowed()).then_some(Stop::EndTurn));
             return Ok(Progress::Done);
         }
+        if let Some(text) = self.mould.as_ref().and_then(|mould| mould.text_of(data)).filter(|text| !text.is_empty()) {
+            self.closed_by_usage = false;
+            draft.text(text);
+            return Ok(Progress::More);
+        }
         let event: Event = parse(data)?;
         if event.error.is_some() || event.message.is_some() && event.choices.is_none() {
             return Err(Complaint::read(None, data, None));
         }
+        self.mould = event.bare_content().and_then(|content| Mould::around(content, data));
         let (before, stop_before) = (draft.size(), draft.stop);
         if let Some(choice) = event.choices.into_iter().flatten().next() {
             self.choice(choice, draft)?;
         }
         let grew = draft.size() > before;
-        let counts = event.usage.as_deref().or(event.x_groq.as_ref().and_then(|groq| groq.get("usage")));
+        let counts = event.usage.as_ref().or(event.x_groq.as_ref().and_then(|groq| groq.get("usage")));
         let usage = counts.map(usage).filter(|usage| usage.tokens() > 0);
         self.counts_throughout |= usage.is_some() && (grew || before == 0);
         if grew || usage.is_some() {
@@ -121,7 +152,7 @@ impl Reply {
                 draft.hold(self.reasoning.add_detail(detail))?;
             }
         }
-        match delta.content {
+        match parse(delta.content.map_or("null", RawValue::get))? {
             Value::String(text) => draft.text(text),
             Value::Array(blocks) => blocks.iter().for_each(|block| self.block(block, draft)),
             _ => {}
