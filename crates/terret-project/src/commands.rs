@@ -121,8 +121,7 @@ struct Markdown {
 #[serde(default, rename_all = "kebab-case")]
 struct FrontMatter {
     description: Option<String>,
-    /// Often written `[file]`, which YAML takes for a list.
-    argument_hint: serde_yaml::Value,
+    argument_hint: Option<String>,
 }
 
 impl Markdown {
@@ -137,9 +136,7 @@ impl Markdown {
         match command.read(ctx) {
             Ok((front, body)) => {
                 command.info.description = text::headline(&front.description.unwrap_or(body), LONGEST_DESCRIPTION);
-                let hint = &front.argument_hint;
-                let hint = hint.as_str().or_else(|| hint.get(0)?.as_str());
-                command.info.hint = hint.map(|hint| text::headline(hint, LONGEST_DESCRIPTION));
+                command.info.hint = front.argument_hint.map(|hint| text::headline(&hint, LONGEST_DESCRIPTION));
             }
             Err(error) => command.info.description = format!("Cannot be used: {error}"),
         }

@@ -58,7 +58,14 @@ impl Owner {
         file.take((max as u64).saturating_add(1)).read_to_end(&mut bytes).map_err(failed)?;
         let cut = bytes.len() > max;
         bytes.truncate(max);
-        Ok(Some(Document { path: path.into(), text: decode(&bytes).replace("\r\n", "\n"), cut }))
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let document = Document { path: path.into(), text: text.replace("\r\n", "\n"), cut };
+        // The cut itself may have split a character.
+        let malformed = malformed && (!cut || text.trim_end_matches('\u{fffd}').contains('\u{fffd}'));
+        if malformed || text.contains('\0') {
+            return Err(document.invalid("it is not UTF-8 text; save it as UTF-8"));
+        }
+        Ok(Some(document))
     }
 
     /// What a folder holds, by name. A folder that is missing or out of bounds holds nothing.
@@ -86,9 +93,12 @@ impl Document {
         if rest.is_empty() || length > LONGEST_FRONT_MATTER {
             return Err(self.invalid("its front matter has no closing `---` line within 16 KiB"));
         }
-        let front: Option<T> = serde_yaml::from_str(yaml).map_err(|error| {
-            self.invalid(format!("its front matter is not valid YAML ({error}); quote a value that holds a colon"))
-        })?;
+        let front: Option<T> =
+            serde_yaml::from_str(&yaml.lines().map(quote_hint).collect::<String>()).map_err(|error| {
+                self.invalid(format!(
+                    "its front matter is not valid YAML ({error}); quote a value that holds a colon or a bracket"
+                ))
+            })?;
         Ok((front.unwrap_or_default(), rest.trim_start_matches('-').trim()))
     }
 
@@ -97,9 +107,12 @@ impl Document {
     }
 }
 
-/// Bytes as text: UTF-8, unless a byte order mark says otherwise.
-pub(crate) fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
+/// By custom a command's hint is written `[file] [line]`, which is not YAML.
+fn quote_hint(line: &str) -> String {
+    match line.strip_prefix("argument-hint:").map(str::trim).filter(|hint| hint.starts_with('[')) {
+        Some(hint) => format!("argument-hint: {}\n", serde_json::json!(hint)),
+        None => format!("{line}\n"),
+    }
 }
 
 /// The path with its links followed, if an agent may read it.

@@ -49,11 +49,11 @@ pub fn parse_config<T: DeserializeOwned + JsonSchema>(config: &Value) -> Result<
     let empty = Value::Object(serde_json::Map::new());
     let mut unknown = None;
     // As a closure of its own type, it would make each config a copy of the code that reads strings, lists and maps.
-    let note: &mut dyn FnMut(serde_ignored::Path<'_>) = &mut |path| {
+    let mut note: &mut dyn FnMut(serde_ignored::Path<'_>) = &mut |path| {
         unknown.get_or_insert(path.to_string().replace("?.", ""));
     };
     let source = if config.is_null() { &empty } else { config };
-    let parsed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(source, note));
+    let parsed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(source, &mut note));
     // A misspelt key also makes the right one missing, and the misspelling is the better clue.
     if let Some(path) = unknown {
         let mut keys = Vec::new();

@@ -11,8 +11,6 @@ use terret_core::text;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use crate::documents::decode;
-
 /// The kind of the event that is logged as a hook starts.
 pub(crate) const BEGAN: &str = "hooks.began";
 
@@ -61,7 +59,7 @@ impl Script {
         let name = text::headline(&session.ctx().redact(&self.command), 80);
         let mut bytes = Vec::new();
         let fault = self.attempt(session, &name, &facts, &mut bytes).await.err();
-        let whole = session.ctx().redact(&decode(&bytes)).into_owned();
+        let whole = session.ctx().redact(&String::from_utf8_lossy(&bytes)).into_owned();
         let mut output = text::head(&whole, LONGEST_OUTPUT).trim().to_owned();
         if whole.len() > LONGEST_OUTPUT {
             output += "\n[the rest of its output is left out]";
@@ -88,7 +86,7 @@ impl Script {
         }
         enclosure.before_command().await?;
         let outcome = self.attend(enclosure.spawn(spec).await?, facts, output).await;
-        let failure = outcome.is_err().then(|| decode(output).into_owned());
+        let failure = outcome.is_err().then(|| String::from_utf8_lossy(output).into_owned());
         if let Some(note) = enclosure.after_command(failure.as_deref()).await {
             output.extend(format!("\n{note}").bytes());
         }

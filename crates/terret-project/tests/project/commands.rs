@@ -6,7 +6,7 @@ use crate::{chat, read, told, with};
 #[tokio::test]
 async fn files_are_listed_and_never_take_a_name() {
     let harness = with("Commands", json!({}))
-        .file("~/.terret/commands/fix.md", "---\ndescription: Mine\nargument-hint: [file]\n---\nFix it")
+        .file("~/.terret/commands/fix.md", "---\ndescription: Mine\nargument-hint: [file] [line]\n---\nFix it")
         .file(".agents/commands/fix.md", "The project's")
         .file(".agents/commands/status.md", "Not the real one")
         .file(".agents/commands/two words.md", "Cannot be typed")
@@ -16,7 +16,7 @@ async fn files_are_listed_and_never_take_a_name() {
     let listed: Vec<_> = harness.session.ctx().all::<dyn Command>().iter().map(|command| command.info()).collect();
     let names: Vec<_> = listed.iter().map(|info| &info.name).collect();
     assert_eq!(names, ["status", "init", "review", "fix", "ship"]);
-    assert_eq!((&*listed[3].description, listed[3].hint.as_deref()), ("Mine", Some("file")));
+    assert_eq!((&*listed[3].description, listed[3].hint.as_deref()), ("Mine", Some("[file] [line]")));
     assert_eq!(listed[4].description, "Ship it");
 }
 
@@ -40,6 +40,10 @@ async fn input_fills_the_prompt_and_stays_text() {
 async fn a_file_is_read_when_it_runs() {
     let harness = with("Commands", json!({})).file(".agents/commands/do.md", "").boot().await;
     assert!(harness.prompt("/do").await.unwrap_err().to_string().contains("do.md: it holds no prompt"));
+    for other_encoding in [&b"caf\xe9"[..], b"U\0s\0e\0"] {
+        harness.write(".agents/commands/do.md", other_encoding);
+        assert!(harness.prompt("/do").await.unwrap_err().to_string().contains("do.md: it is not UTF-8"));
+    }
     harness.write(".agents/commands/do.md", "Mended");
     chat(&harness, "/do").await;
     assert_eq!(told(&harness), "Mended");

@@ -16,6 +16,7 @@ mod rows;
 pub(crate) mod schema;
 mod secrets;
 mod settings;
+mod weight;
 mod yaml;
 
 use std::sync::Arc;

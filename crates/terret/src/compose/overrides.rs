@@ -9,6 +9,10 @@ use super::settings::Settings;
 use super::yaml::Tag;
 
 pub(super) fn from_variables(host: &Host, earlier: &Settings) -> Vec<Layer> {
+    // To replace it would hide the mistake, which is usually a colon with no space after it.
+    if earlier.get("model").is_some_and(Value::is_string) {
+        return Vec::new();
+    }
     let main = match (host.var("TERRET_PROVIDER"), host.var("TERRET_MODEL")) {
         (Some(provider), Some(model)) => Some(("TERRET_PROVIDER and TERRET_MODEL", format!("{provider}/{model}"))),
         (Some(provider), None) => Some(("TERRET_PROVIDER", format!("{provider}/"))),

@@ -7,6 +7,7 @@ use serde_yaml::Value as Yaml;
 use serde_yaml::value::{self, TaggedValue};
 
 use super::Fault;
+use super::weight::is_too_heavy;
 
 /// The parser has a lower limit of its own, but takes quadratic time to reach it.
 const MOST_OPEN_BRACKETS: usize = 1000;
@@ -36,8 +37,12 @@ pub(super) fn parse(text: &str) -> Result<Value, Fault> {
     if depths.any(|depth| depth > MOST_OPEN_BRACKETS) {
         return Err(Fault::Syntax("its brackets are nested too deeply".into()));
     }
+    let text = text.trim_start_matches('\u{feff}');
+    if text.contains('&') && is_too_heavy(serde_yaml::Deserializer::from_str(text)) {
+        return Err(Fault::Syntax("its aliases make it larger than 16 MiB; repeat less".into()));
+    }
     let syntax = |error: serde_yaml::Error| Fault::Syntax(format!("{error}{}", unseen_cause(text, &error)));
-    let mut yaml: Yaml = serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(syntax)?;
+    let mut yaml: Yaml = serde_yaml::from_str(text).map_err(syntax)?;
     yaml.apply_merge().map_err(syntax)?;
     to_json(yaml)
 }

@@ -107,3 +107,19 @@ fn each_mistake_in_a_flag_is_explained() {
     }
     assert!(world.model.requests().is_empty());
 }
+
+#[test]
+fn a_small_file_whose_aliases_make_it_huge_is_refused() {
+    let world = world();
+    for anchored in [format!("[{}]", "x, !env X, ".repeat(5000)), "x".repeat(100_000)] {
+        at_home(&world, "patch.yml", format!("settings:\n  a: &a {anchored}\n  b: [{}]", "*a,".repeat(30_000)));
+        assert!(exits(2, &world, &["dump-config"]).stderr.contains("its aliases"));
+    }
+}
+
+#[test]
+fn variables_do_not_hide_a_malformed_model_setting() {
+    let world = world();
+    at_home(&world, "patch.yml", "settings:\n  model:\n    titler:other");
+    assert!(exits(2, &world, &["doctor"]).stderr.contains("patch.yml"));
+}

@@ -7,7 +7,6 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use terret_core::kernel::Host;
 
 use super::{Folder, Shape};
-use crate::documents::decode;
 
 /// The later one wins.
 const FILES: [&str; 2] = [".gitignore", ".ignore"];
@@ -64,7 +63,7 @@ impl Ignores {
 fn read(base: &Path, folder: &Folder, name: &OsStr) -> Option<Gitignore> {
     let found = folder.find(name).ok()?.filter(|found| found.shape == Shape::File && found.size <= LARGEST_FILE)?;
     let mut builder = GitignoreBuilder::new(base);
-    for line in decode(&folder.read(name, &found).ok()?).lines() {
+    for line in encoding_rs::UTF_8.decode(&folder.read(name, &found).ok()?).0.lines() {
         // As in git, a malformed pattern matches nothing.
         let _ = builder.add_line(None, line);
     }

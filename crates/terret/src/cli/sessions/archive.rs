@@ -1,17 +1,21 @@
 //! Sessions as JSON Lines: for each, a header and then one line for each of its records.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use terret_core::kernel::BoxError;
-use terret_core::log::{Event, Record, SessionId, SessionInfo, Store, StoreError};
+use terret_core::log::{Event, Record, SessionId, SessionInfo, Store, StoreError, Writer};
 
 use super::say;
 
 const FORMAT: u32 = 1;
+/// Far above the largest event, which is a prompt of 32 MiB.
+const LONGEST_LINE: u64 = 128 << 20;
+/// Records are stored when they come to this many bytes, so a long session is never in memory whole.
+const BATCH: usize = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename = "session")]
@@ -57,7 +61,7 @@ pub(super) async fn import(store: &dyn Store, file: Option<PathBuf>) -> Result<(
         }
         None => ("stdin".into(), Box::new(io::stdin().lock())),
     };
-    let (mut lines, mut added) = (Lines { input: input.lines(), number: 0 }, Vec::new());
+    let (mut lines, mut added) = (Lines { input, number: 0, bytes: 0 }, Vec::new());
     if let Err(error) = add_all(store, &mut lines, &mut added).await {
         for info in added {
             store.delete(&info.id).await.map_err(|_| format!("{error}; `{}` is left half imported", info.id))?;
@@ -82,8 +86,7 @@ async fn add_all(store: &dyn Store, lines: &mut Lines, added: &mut Vec<SessionIn
         store.create(&info).await.map_err(|error| format!("`{}`: {error}", info.id))?;
         added.push(info.clone());
         let mut writer = store.claim(&info.id).await?;
-        let appended = async { Ok(writer.append(&lines.records(events)?).await?) };
-        let appended: Result<(), BoxError> = appended.await;
+        let appended = lines.copy(events, &mut *writer).await;
         writer.release().await;
         appended?;
     }
@@ -98,15 +101,25 @@ fn check_id(SessionId(id): &SessionId) -> Result<(), String> {
 }
 
 struct Lines {
-    input: io::Lines<Box<dyn BufRead>>,
+    input: Box<dyn BufRead>,
     number: usize,
+    /// How much has been read since the last batch.
+    bytes: usize,
 }
 
 impl Lines {
     fn next<T: DeserializeOwned>(&mut self, expected: &str) -> Result<Option<T>, BoxError> {
-        for line in self.input.by_ref() {
+        loop {
+            let mut line = String::new();
             self.number += 1;
-            let line = line?;
+            match self.input.by_ref().take(LONGEST_LINE).read_line(&mut line)? {
+                0 => {
+                    self.number -= 1;
+                    return Ok(None);
+                }
+                length if length as u64 == LONGEST_LINE => return Err("this line is longer than 128 MiB".into()),
+                length => self.bytes += length,
+            }
             let line = line.trim_start_matches('\u{feff}').trim();
             if !line.is_empty() {
                 return Ok(Some(
@@ -114,15 +127,21 @@ impl Lines {
                 ));
             }
         }
-        Ok(None)
     }
 
-    fn records(&mut self, count: u64) -> Result<Vec<Record>, BoxError> {
-        let record = |seq| match self.next::<Record>("an event")? {
-            Some(record) if record.seq == seq => Ok(record),
-            Some(record) => Err(format!("event {} is where event {seq} should be", record.seq).into()),
-            None => Err(format!("the file is cut short, before event {seq} of {count}").into()),
-        };
-        (1..=count).map(record).collect()
+    async fn copy(&mut self, count: u64, writer: &mut dyn Writer) -> Result<(), BoxError> {
+        let mut batch = Vec::new();
+        for seq in 1..=count {
+            batch.push(match self.next::<Record>("an event")? {
+                Some(record) if record.seq == seq => record,
+                Some(record) => return Err(format!("event {} is where event {seq} should be", record.seq).into()),
+                None => return Err(format!("the file is cut short, before event {seq} of {count}").into()),
+            });
+            if self.bytes > BATCH || seq == count {
+                writer.append(&std::mem::take(&mut batch)).await?;
+                self.bytes = 0;
+            }
+        }
+        Ok(())
     }
 }
