@@ -57,7 +57,7 @@ fn a_session_outgrows_a_real_window_and_goes_on() {
     let mut world = world();
     world.env.insert("TERRET_BASE_URL".into(), std::env::var("TERRET_TEST_LLAMA_URL").unwrap());
     // The profile overstates the window, so that the server's own error has to correct it.
-    let settings = "{providers: {openai_compat: {models: {'*': {window: 128000, max_output: 96}}}}}";
+    let settings = "{providers: {openai_compat: {models: {'*': {window: 128000, max_output: 32}}}}}";
     let rows = "[{id: titles, disabled: true}, {id: loop, config: {max_steps: 2}}]";
     world.write(world.home.join(".terret/patch.yml"), format!("settings: {settings}\nrows: {rows}\n"));
 

@@ -6,15 +6,14 @@ use terret_core::kernel::{Finding, Host};
 use terret_core::prelude::*;
 use terret_core::seam::Workspace;
 
+/// Those that hide have no braces, as a plain name, prefix or suffix is matched without a regex.
+#[rustfmt::skip]
 const HIDDEN: &[&str] = &[
-    ".env",
-    ".env.*",
-    "*.env",
+    ".env", ".env.*", "*.env",
     "!.env*.{example,sample,template,dist,defaults}",
     "!{example,sample,template}.env",
-    ".ssh",
-    "id_{rsa,dsa,ecdsa,ed25519,ecdsa_sk,ed25519_sk}",
-    "*.{pem,key,p12,pfx,ppk}",
+    ".ssh", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk",
+    "*.pem", "*.key", "*.p12", "*.pfx", "*.ppk",
     // Certificates are public, and a virtualenv cannot speak TLS without its copy.
     "!{cacert,cert,ca,chain,fullchain,roots,public}.pem",
 ];

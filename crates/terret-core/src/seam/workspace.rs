@@ -11,6 +11,8 @@ pub struct Workspace {
     /// For each glob, whether it hides (rather than excepts) what it matches.
     hides: Vec<bool>,
     globs: LazyLock<GlobSet, Compile>,
+    /// Only those that hide. A walk asks about every file, and most match none.
+    hiding: LazyLock<GlobSet, Compile>,
     /// Whether no glob looks above a path's last part.
     by_name: bool,
     remedy: String,
@@ -20,16 +22,19 @@ impl Workspace {
     /// `roots` must be real paths. `hidden` holds globs that match at any depth, where the last match wins and `!`
     /// makes an exception. `remedy` tells a user how to grant another folder.
     pub fn new(roots: Vec<PathBuf>, hidden: &[String], remedy: String) -> Result<Self, globset::Error> {
+        let by_name = hidden.iter().all(|pattern| !pattern.trim_end_matches('/').contains('/'));
         let parse = |pattern: &String| {
             let pattern = pattern.strip_prefix('!').unwrap_or(pattern).trim_end_matches('/');
-            let anchored = if pattern.starts_with('/') { pattern.to_owned() } else { format!("**/{pattern}") };
-            GlobBuilder::new(&anchored).literal_separator(true).build()
+            let anchored = if by_name || pattern.starts_with('/') { pattern.into() } else { format!("**/{pattern}") };
+            GlobBuilder::new(&anchored).literal_separator(!by_name).build()
         };
         let globs = hidden.iter().map(parse).collect::<Result<Vec<Glob>, _>>()?;
-        let hides = hidden.iter().map(|pattern| !pattern.starts_with('!')).collect();
-        let compile = move || GlobSet::new(globs).expect("each glob has been parsed");
-        let by_name = hidden.iter().all(|pattern| !pattern.trim_end_matches('/').contains('/'));
-        Ok(Self { roots, hides, globs: LazyLock::new(Box::new(compile)), by_name, remedy })
+        let hides: Vec<_> = hidden.iter().map(|pattern| !pattern.starts_with('!')).collect();
+        let hiding = globs.iter().zip(&hides).filter(|(_, hides)| **hides).map(|(glob, _)| glob.clone()).collect();
+        let lazily = |globs: Vec<Glob>| {
+            LazyLock::<_, Compile>::new(Box::new(|| GlobSet::new(globs).expect("each glob has been parsed")))
+        };
+        Ok(Self { roots, hides, globs: lazily(globs), hiding: lazily(hiding), by_name, remedy })
     }
 
     /// The granted folders, as real paths. With none, every file operation is denied.
@@ -54,7 +59,7 @@ impl Workspace {
         let virtualenv = || real.ends_with(".env") && real.join("pyvenv.cfg").exists();
         let path = Candidate::new(real.file_name().filter(|_| self.by_name).unwrap_or(real.as_os_str()));
         let last_match = || self.globs.matches_candidate(&path).into_iter().max();
-        self.globs.is_match_candidate(&path) && last_match().is_some_and(|last| self.hides[last]) && !virtualenv()
+        self.hiding.is_match_candidate(&path) && last_match().is_some_and(|last| self.hides[last]) && !virtualenv()
     }
 
     /// A sentence that tells the user what is granted, and how to grant more.

@@ -50,12 +50,10 @@ fn one_session(world: &World, editor: &Editor, random: &mut fastrand::Rng) {
     drop((editor.take_frames(), world.model.take_requests()));
 }
 
-fn children(pid: u32) -> usize {
-    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-    tasks
-        .filter_map(|task| std::fs::read_to_string(task.path().join("children")).ok())
-        .map(|pids| pids.split_whitespace().count())
-        .sum()
+fn descendants(pid: u32) -> usize {
+    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists: String = tasks.filter_map(|task| std::fs::read_to_string(task.path().join("children")).ok()).collect();
+    lists.split_whitespace().map(|child| 1 + descendants(child.parse().unwrap())).sum()
 }
 
 fn descriptors(pid: u32) -> usize {
@@ -69,7 +67,8 @@ fn heap_megabytes(pid: u32) -> usize {
 }
 
 /// Runs for `TERRET_SOAK_SECONDS`, or 20, and then waits for everything to be as it was after the first sessions.
-fn soak(world: &World, sandbox: serde_json::Value, also_gone: impl Fn() -> bool) {
+/// `all_gone` is given the number of processes under Terret.
+fn soak(world: &World, sandbox: serde_json::Value, all_gone: impl Fn(usize) -> bool) {
     let mcp = json!({"id": "mcp", "config": {"servers": {"s": {"command": "sh", "args": ["-c", DYING_SERVER]}}}});
     world.patch(&[&mcp.to_string(), &sandbox.to_string()]);
     world.model.otherwise(misbehave);
@@ -85,7 +84,7 @@ fn soak(world: &World, sandbox: serde_json::Value, also_gone: impl Fn() -> bool)
         one_session(world, &editor, &mut random);
         sessions += 1;
     }
-    wait_for("every process to end", || children(pid) == 0 && also_gone());
+    wait_for("every process to end", || all_gone(descendants(pid)));
     // The pool keeps a few connections to the model, however many requests there were.
     wait_for("the descriptors to close", || descriptors(pid) <= before.0 + 4);
     let after = (descriptors(pid), heap_megabytes(pid));
@@ -96,7 +95,8 @@ fn soak(world: &World, sandbox: serde_json::Value, also_gone: impl Fn() -> bool)
 #[test]
 #[ignore = "takes half a minute"]
 fn nothing_leaks_in_the_native_sandbox() {
-    soak(&World::new(env!("CARGO_BIN_EXE_trt")), json!({"id": "sandbox", "disabled": false}), || true);
+    let only_the_launcher = |processes| processes == 1;
+    soak(&World::new(env!("CARGO_BIN_EXE_trt")), json!({"id": "sandbox", "disabled": false}), only_the_launcher);
 }
 
 #[test]
@@ -104,9 +104,9 @@ fn nothing_leaks_in_the_native_sandbox() {
 fn nothing_leaks_in_docker() {
     let (world, image) = (World::new(env!("CARGO_BIN_EXE_trt")), std::env::var("TERRET_TEST_IMAGE").unwrap());
     let ours = format!("volume={}", world.project.display());
-    let no_container = || {
+    let no_container = |processes| {
         let listing = Command::new("docker").args(["ps", "--all", "--quiet", "--filter", &ours]).output().unwrap();
-        listing.status.success() && listing.stdout.is_empty()
+        processes == 0 && listing.status.success() && listing.stdout.is_empty()
     };
     soak(
         &world,
