@@ -3,7 +3,7 @@ use serde::Serialize;
 use tokio::sync::Notify;
 
 /// Senders wait while more bytes than this are unsent.
-const FULL: usize = 256 << 10;
+const FULL: usize = 64 << 10;
 
 /// The frames that a transport has yet to write, each ending in a newline.
 ///

@@ -31,6 +31,9 @@ pub(super) fn take() -> io::Result<(Input, Output, Vec<Blocking>)> {
         true => pipe::Receiver::from_owned_fd_unchecked(stdin)?,
         false => through_a_pipe(stdin.into())?,
     };
+    // A replay then goes out without waiting for the editor at each 64 KiB. It fails on all but a pipe.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(&stdout, 1 << 20);
     let output: Output = match unblock(&stdout, &mut restore)? {
         true => Box::new(pipe::Sender::from_owned_fd_unchecked(stdout)?),
         false => Box::new(tokio::fs::File::from_std(stdout.into())),

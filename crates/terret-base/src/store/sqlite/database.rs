@@ -22,8 +22,8 @@ const QUIET: Duration = Duration::from_millis(500);
 
 pub(super) struct Database {
     file: DatabaseFile,
-    /// Opened on first use, if not before.
-    connection: Arc<Mutex<Option<Open>>>,
+    /// Opened on first use.
+    connection: Mutex<Option<Open>>,
     /// How many writes there have been since the last checkpoint.
     writes: AtomicU32,
     /// Fires at the first of those, and when they reach `CHECKPOINT_WRITES`.
@@ -37,16 +37,7 @@ struct Open {
 
 impl Database {
     pub(super) fn new(file: DatabaseFile) -> Self {
-        Self { file, connection: Arc::default(), writes: AtomicU32::new(0), written: Notify::new() }
-    }
-
-    /// Opens a database that exists on another thread, while the other rows mount. Its first use reports any fault.
-    pub(super) fn open_ahead(&self) {
-        if let Some(mut connection) = self.connection.clone().try_lock_owned().ok().filter(|_| self.file.path.exists())
-        {
-            let file = self.file.clone();
-            spawn_blocking(move || *connection = file.open().ok().map(|db| Open { db, has_written: false }));
-        }
+        Self { file, connection: Mutex::default(), writes: AtomicU32::new(0), written: Notify::new() }
     }
 
     /// Runs `work` on one snapshot.

@@ -44,7 +44,6 @@ impl Plugin for Sqlite {
         let file = self.file(ctx.host());
         let claims = Arc::new(Claims::new(file.clone()));
         let database = Arc::new(Database::new(file));
-        database.open_ahead();
         ctx.spawn(database.clone().keep_checkpointing());
         ctx.provide::<dyn Store>(Arc::new(SqliteStore { database: database.clone(), claims }))?;
         ctx.on_end(async move { database.close().await });
