@@ -55,28 +55,28 @@ fn a_window_learnt_from_an_overflow_outlives_the_process() {
 #[ignore = "needs a llama.cpp server with a window of 8,192 tokens, at TERRET_TEST_LLAMA_URL"]
 fn a_session_outgrows_a_real_window_and_goes_on() {
     let mut world = world();
-    world.env.insert("TERRET_BASE_URL".into(), std::env::var("TERRET_TEST_LLAMA_URL").unwrap());
     // The profile overstates the window, so that the server's own error has to correct it.
     let settings = "{providers: {openai_compat: {models: {'*': {window: 128000, max_output: 32}}}}}";
     let rows = "[{id: titles, disabled: true}, {id: loop, config: {max_steps: 2}}]";
     world.write(world.home.join(".terret/patch.yml"), format!("settings: {settings}\nrows: {rows}\n"));
 
-    let mut events: Vec<Value> = Vec::new();
-    let count = |events: &[Value], key: &str, value: &str| events.iter().filter(|event| event[key] == value).count();
-    for turn in 0..12 {
-        let notes = format!("Shelf {turn} holds the green books, and the red ones are on the table. ").repeat(90);
-        let prompt = format!("{notes}\nSay OK.");
-        let arguments = ["run", "--json", "--continue", &prompt];
-        let output = world.run(&arguments.into_iter().filter(|it| turn > 0 || *it != "--continue").collect::<Vec<_>>());
-        events.extend(serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap));
-        let ended = events.last().unwrap();
-        assert!(ended["type"] == "turn_ended" && ended["stop"] != "failed", "turn {turn}: {ended}");
-        if count(&events, "type", "compacted") == 2 {
-            break;
-        }
+    // The scripted model makes the history, as a real one would take minutes to read it.
+    let editor = world.editor(&[], json!({}));
+    let session = editor.new_session();
+    for shelf in 0..6 {
+        let notes = format!("Shelf {shelf} holds the green books, and the red ones are on the table. ").repeat(90);
+        editor.prompt(&session, &notes).unwrap();
     }
-    assert_eq!(count(&events, "type", "compacted"), 2);
-    assert_eq!(count(&events, "value", "8192"), 1, "the window is learnt");
-    assert_eq!(count(&events, "stop", "failed"), 1, "the second compaction comes before the window fills");
-    assert_eq!(count(&events, "role", "compactor"), 2, "the summariser's requests fit");
+    editor.close();
+
+    world.env.insert("TERRET_BASE_URL".into(), std::env::var("TERRET_TEST_LLAMA_URL").unwrap());
+    let output = world.run(&["run", "--json", "--continue", "Say OK."]);
+    let events: Vec<Value> =
+        serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect();
+    let count = |key: &str, value: &str| events.iter().filter(|event| event[key] == value).count();
+    let ended = events.last().unwrap();
+    assert!(ended["type"] == "turn_ended" && ended["stop"] != "failed", "{ended}");
+    assert_eq!(count("value", "8192"), 1, "the window is learnt");
+    assert_eq!(count("type", "compacted"), 1);
+    assert_eq!(count("role", "compactor"), 1, "the summariser's request fits");
 }
