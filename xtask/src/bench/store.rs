@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use terret::core::kernel::Operation;
-use terret::core::log::{Content, Event, SessionInfo, Stop};
+use terret::core::log::{Content, Event, Record, SessionInfo, Stop};
 use terret::core::prelude::{Next, Wrap, async_trait};
 use terret_testkit::{Reply, World};
 
@@ -132,17 +132,21 @@ fn memory(_: &Bench<'_>, world: &World, turns: usize) -> f64 {
     megabytes(editor.pid())
 }
 
-/// The worst case: each delta is its own append.
+/// The worst case: each delta is its own append, at a time of its own.
 fn log_size(_: &Bench<'_>, world: &World, deltas: usize) -> f64 {
     let size_after = |deltas: usize| {
         let embedded = Embedded::boot(world);
-        let session = embedded.block_on(embedded.sessions().create(SessionInfo::new(&world.project))).unwrap();
-        for _ in 0..deltas / 500 {
+        let (store, info) = (embedded.sessions().store().clone(), SessionInfo::new(&world.project));
+        embedded.block_on(async {
+            store.create(&info).await.unwrap();
+            let mut writer = store.claim(&info.id).await.unwrap();
             let words = std::iter::repeat_n(Event::Text { text: "word".into() }, 500);
             let step = [Event::StepStarted { model: "m".into() }].into_iter().chain(words);
-            step.chain([Event::StepEnded { stop: Stop::EndTurn }])
-                .for_each(|event| _ = embedded.block_on(session.log(event)).unwrap());
-        }
+            let step = step.chain([Event::StepEnded { stop: Stop::EndTurn }]);
+            for (seq, event) in (1..).zip(std::iter::repeat_n(step, deltas / 500).flatten()) {
+                writer.append(&[Record { seq, at: info.created + 20 * seq, event }]).await.unwrap();
+            }
+        });
         drop(embedded);
         assert!(world.run(&["sessions", "prune", "--older-than", "3650d"]).status.success());
         let files = world.home.join(".terret").read_dir().unwrap().flatten();
