@@ -71,6 +71,7 @@ impl Script {
     fn visit(&mut self, node: Node<'_>, source: &str, depth: u8) {
         let text = |node: Node<'_>| source.get(node.byte_range()).unwrap_or_default();
         let in_command = node.parent().is_some_and(|parent| parent.kind() == "command");
+        self.unreadable |= joins_lines(node, source);
         match node.kind() {
             "command" => {
                 let words: Vec<_> = children(node).into_iter().filter(|word| word.kind() != "file_redirect").collect();
@@ -106,6 +107,19 @@ impl Script {
                 return;
             }
         }
+    }
+}
+
+/// The grammar can take a line that begins with a backslash for more words of the line before. Bash runs it.
+fn joins_lines(node: Node<'_>, source: &str) -> bool {
+    let breaks = |range| source.get(range).is_none_or(|text: &str| text.replace("\\\n", "").contains('\n'));
+    match node.kind() {
+        "word" => breaks(node.byte_range()),
+        "command" | "concatenation" | "declaration_command" | "file_redirect" | "unset_command" => {
+            let parts: Vec<_> = node.children(&mut node.walk()).collect();
+            parts.windows(2).any(|pair| breaks(pair[0].end_byte()..pair[1].start_byte()))
+        }
+        _ => false,
     }
 }
 

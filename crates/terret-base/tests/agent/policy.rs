@@ -46,6 +46,7 @@ async fn every_part_of_a_command_must_be_allowed() {
         "git status && rm x",
         "git status; rm x",
         "git status\nrm x",
+        "git status 'a'\n\\rm x",
         "git status & rm x",
         "git status $(rm x)",
         "git status \"`rm x`\"",
@@ -87,6 +88,7 @@ async fn a_deny_sees_through_the_usual_disguises() {
         "env sh -c \"eval 'rm x'\"",
         "if true; then rm x; fi",
         "rm x (",
+        "ls 'a'\n\\rm x",
     ];
     for command in disguised {
         assert!(!runs(&harness, command).await, "{command}");
