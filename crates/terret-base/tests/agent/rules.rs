@@ -17,22 +17,24 @@ const SHELL: &[&str] = &[
 
 #[tokio::test]
 async fn whatever_a_rule_allows_runs_nothing_else_and_writes_nothing() {
-    let harness = allow_list(json!({"patterns": ["Bash(ok *)"]})).await;
     // There is no program to find, so `bad`, like any other name, leaves a file.
     let prelude = "PATH=/nonexistent; ok() { :; }; command_not_found_handle() { : >ran; }; eval \"$1\"; wait";
     let (mut allowed, mut escaped) = (0, Vec::new());
-    for mut fuzz in Fuzz::cases(3000) {
-        let command = format!("ok {}", fuzz.join(SHELL, 7));
-        if !runs(&harness, &command).await {
-            continue;
-        }
-        allowed += 1;
-        let mut bash = Command::new("bash");
-        bash.args(["-c", prelude, "bash", &command]).current_dir(harness.project()).stdin(Stdio::null());
-        bash.output().unwrap();
-        for made in harness.project().read_dir().unwrap() {
-            std::fs::remove_file(made.unwrap().path()).unwrap();
-            escaped.push(command.clone());
+    for mut fuzz in Fuzz::cases(100) {
+        let harness = allow_list(json!({"patterns": ["Bash(ok *)"]})).await;
+        for _ in 0..30 {
+            let command = format!("ok {}", fuzz.join(SHELL, 7));
+            if !runs(&harness, &command).await {
+                continue;
+            }
+            allowed += 1;
+            let mut bash = Command::new("bash");
+            bash.args(["-c", prelude, "bash", &command]).current_dir(harness.project()).stdin(Stdio::null());
+            bash.output().unwrap();
+            for made in harness.project().read_dir().unwrap() {
+                std::fs::remove_file(made.unwrap().path()).unwrap();
+                escaped.push(command.clone());
+            }
         }
     }
     assert_eq!(escaped, [""; 0]);
