@@ -127,7 +127,7 @@ impl Toolchains {
     }
 }
 
-/// The user's home, then any other that `PATH` leads into, as in `/root/.cargo/bin`.
+/// The user's home, then any other that `PATH` leads into, as in `/home/other/.cargo/bin`.
 fn homes(host: &Host, writable: &[PathBuf]) -> Vec<PathBuf> {
     let mut homes: Vec<_> = host.user_home().map(Path::to_owned).into_iter().collect();
     for folder in search_path(host) {

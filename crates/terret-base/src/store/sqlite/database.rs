@@ -28,6 +28,8 @@ pub(super) struct Database {
     writes: AtomicU32,
     /// Fires at the first of those, and when they reach `CHECKPOINT_WRITES`.
     written: Notify,
+    /// Held by a checkpoint's thread, which outlives the task that started it.
+    checkpointing: Arc<Mutex<()>>,
 }
 
 struct Open {
@@ -37,7 +39,13 @@ struct Open {
 
 impl Database {
     pub(super) fn new(file: DatabaseFile) -> Self {
-        Self { file, connection: Mutex::default(), writes: AtomicU32::new(0), written: Notify::new() }
+        Self {
+            file,
+            connection: Mutex::default(),
+            writes: AtomicU32::new(0),
+            written: Notify::new(),
+            checkpointing: Arc::default(),
+        }
     }
 
     /// Runs `work` on one snapshot.
@@ -107,8 +115,12 @@ impl Database {
     }
 
     async fn checkpoint(&self) {
-        let file = self.file.clone();
-        if let Ok(Err(fault)) = spawn_blocking(move || file.checkpoint()).await {
+        let (file, alone) = (self.file.clone(), self.checkpointing.clone().lock_owned().await);
+        let checkpoint = move || {
+            let _alone = alone;
+            file.checkpoint()
+        };
+        if let Ok(Err(fault)) = spawn_blocking(checkpoint).await {
             tracing::debug!("a checkpoint was put off: {}", fault.explain(&self.file.path));
         }
     }
