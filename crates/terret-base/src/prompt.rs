@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use terret_core::log::{Content, Event, Message};
+use terret_core::log::Event;
 use terret_core::prelude::*;
 use terret_core::seam::{Section, Workspace};
 use terret_core::session::{Flow, Step, TurnError};
@@ -57,15 +57,8 @@ impl Wrap<Step> for News {
 }
 
 fn is_known(session: &Session, surroundings: &str) -> bool {
-    let surroundings = session.ctx().redact(surroundings);
-    session.state(|state| {
-        let told = state.conversation.entries().iter().rev().find_map(|entry| match &*entry.message {
-            Message::User { content, source } if source.as_deref() == Some(SOURCE) => Some(Content::join(content)),
-            _ => None,
-        });
-        let system = state.conversation.preamble.as_ref().map(|preamble| preamble.system.as_str());
-        told.as_deref().or(system).is_none_or(|known| known.contains(&*surroundings))
-    })
+    let told = session.state(|state| state.conversation.last_word_of(SOURCE));
+    told.is_none_or(|told| told.contains(&*session.ctx().redact(surroundings)))
 }
 
 fn surroundings(session: &Session) -> String {

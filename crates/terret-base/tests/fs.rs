@@ -173,7 +173,7 @@ async fn terrets_home_is_closed_inside_a_root_but_for_what_a_row_lends() {
 #[tokio::test]
 async fn what_git_would_obey_cannot_be_written() {
     let (harness, files) = project().await;
-    harness.write(".git/config", "[core] # mine\n\thooksPath = .githooks\n[include]\n\tpath = ../shared.ini\n");
+    harness.write(".git/config", "[core] # mine\n\thooksPath = .githooks\n[include]\n\tpath = ../common.ini\n");
     for name in ["bare/HEAD", "bare/objects/pack/a", "other/.git/config", "other/scripts/a"] {
         harness.write(name, "");
     }
@@ -190,7 +190,7 @@ async fn what_git_would_obey_cannot_be_written() {
         "sub/.git",
         "bare/hooks/update",
         ".githooks/pre-push",
-        "shared.ini",
+        "common.ini",
         "other/scripts/pre-commit",
     ] {
         assert!(!writable(name), "{name}");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use terret_core::log::{Content, Event, Message, Stop};
+use terret_core::log::{Event, Stop};
 use terret_core::prelude::*;
 use terret_core::seam::Section;
 use terret_core::session::{Turn, TurnError};
@@ -124,12 +124,7 @@ impl Instructions {
         let source = label(owner, folder);
         let text = session.ctx().redact(&block(&source, found.as_deref().unwrap_or(WITHDRAWN))).into_owned();
         let is_news = session.state(|state| {
-            let latest = state.conversation.entries().iter().rev().find_map(|entry| match &*entry.message {
-                Message::User { content, source: Some(from) } if *from == source => Some(Content::join(content)),
-                _ => None,
-            });
-            let system = state.conversation.preamble.as_ref().map(|preamble| preamble.system.as_str());
-            let told = latest.as_deref().or(system).unwrap_or_default();
+            let told = state.conversation.last_word_of(&source).unwrap_or_default();
             !told.contains(&text) && (found.is_some() || told.contains(&format!("<{source}>")))
         });
         if is_news {

@@ -87,6 +87,15 @@ impl Conversation {
         self.open.iter().filter(|open| open.early.is_none())
     }
 
+    /// Where the model last heard from `source`: its newest message from there, or else the system prompt.
+    pub fn last_word_of(&self, source: &str) -> Option<String> {
+        let message = self.entries.iter().rev().find_map(|entry| match &*entry.message {
+            Message::User { content, source: Some(from) } if from == source => Some(Content::join(content)),
+            _ => None,
+        });
+        message.or_else(|| Some(self.preamble.as_ref()?.system.clone()))
+    }
+
     /// Whether a reply has begun and not ended.
     pub fn replying(&self) -> bool {
         self.reply.is_some()

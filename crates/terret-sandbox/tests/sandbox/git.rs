@@ -41,12 +41,12 @@ async fn commits_are_the_users(kind: Kind) {
 async fn hooks_and_config_stay_as_they_were(kind: Kind) {
     let rig = in_repository(kind).await;
     rig.on_host(
-        "echo mine > .git/hooks/pre-push; mkdir own; git config core.hooksPath own; git config include.path ../shared
-         touch shared; git init -q --separate-git-dir .git/module nested
+        "echo mine > .git/hooks/pre-push; mkdir own; git config core.hooksPath own; git config include.path ../common
+         touch common; git init -q --separate-git-dir .git/module nested
          mkdir .git/modules; mv .git/module .git/modules/m
          echo 'gitdir: ../.git/modules/m' > nested/.git",
     );
-    let state = "cat .git/config .git/hooks/pre-push shared nested/.git .git/modules/m/config
+    let state = "cat .git/config .git/hooks/pre-push common nested/.git .git/modules/m/config
                  ls .git/hooks own; ls -d .git/co*";
     let before = rig.on_host(state);
     for change in [
@@ -54,7 +54,7 @@ async fn hooks_and_config_stay_as_they_were(kind: Kind) {
         "rm .git/hooks/pre-push",
         "git config core.pager x",
         "echo x > own/pre-commit",
-        "echo '[core] pager = x' > shared",
+        "echo '[core] pager = x' > common",
         "echo ../elsewhere > .git/commondir",
         "echo '[core] pager = x' > .git/config.worktree",
         "git -C nested config core.pager x",

@@ -172,7 +172,7 @@ async fn a_bash_stays_only_during_a_turn_and_may_die() {
     let first = own().await;
     assert_eq!(own().await, first);
 
-    assert!(std::process::Command::new("kill").args(["-9", &first]).status().unwrap().success());
+    assert!(std::process::Command::new("sh").args(["-c", &format!("kill -9 {first}")]).status().unwrap().success());
     until_dead(&first).await;
     let second = own().await;
     assert_eq!(own().await, second);
