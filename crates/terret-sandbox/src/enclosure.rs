@@ -51,7 +51,8 @@ struct State {
     audited: Option<SystemTime>,
     /// A command has begun, and has not been seen to end.
     commanding: bool,
-
+    /// A command has failed or a turn has ended, after which the user may fetch what was missing.
+    outdated: bool,
     stopped: bool,
 }
 
@@ -76,7 +77,11 @@ impl Supervised {
                 this.gate.iter().for_each(|gate| gate.withdraw_question());
             }
             // A subagent's scope ends with its turn, and would take the review with it.
-            logged.session.root().ctx().spawn(async move { this.settle(&mut *this.state.lock().await).await });
+            logged.session.root().ctx().spawn(async move {
+                let mut state = this.state.lock().await;
+                state.outdated = true;
+                this.settle(&mut state).await;
+            });
         });
         Ok(this)
     }
@@ -196,7 +201,10 @@ impl Enclosure for Supervised {
     async fn before_command(&self) -> Result<(), SandboxError> {
         self.gate.iter().for_each(|gate| gate.forget_answers());
         let mut state = self.state.lock().await;
-        self.prepare(&mut state).await?;
+        let instance = self.prepare(&mut state).await?;
+        if std::mem::take(&mut state.outdated) {
+            instance.refresh().await;
+        }
         state.commanding = true;
         Ok(())
     }
@@ -204,6 +212,7 @@ impl Enclosure for Supervised {
     async fn after_command(&self, failure: Option<&str>) -> Option<String> {
         let mut state = self.state.lock().await;
         state.commanding = true;
+        state.outdated |= failure.is_some();
         self.settle(&mut state).await;
         let mut notes = std::mem::take(&mut *self.notes.0.lock());
         if let Some(output) = failure {

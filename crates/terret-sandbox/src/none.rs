@@ -47,7 +47,8 @@ struct Bare {
 impl Bare {
     async fn launch(&self) -> Result<Init, SandboxError> {
         let setup = Setup { env: Env::of(&self.host).into_vars(), ..Setup::default() };
-        let (_, _, control) = self.launcher.call::<bool>(&Launch::Init(setup), &[]).await.map_err(cannot_start)?;
+        let launcher = self.launcher.running().map_err(cannot_start)?;
+        let (_, _, control) = launcher.call::<bool>(&Launch::Init(setup), &[]).await.map_err(cannot_start)?;
         Ok(Init(control))
     }
 }

@@ -55,6 +55,9 @@ pub(crate) trait Instance: Send + Sync {
         Ok(Covers::new())
     }
 
+    /// Makes sure that it sees the packages which the user has fetched since it started.
+    async fn refresh(&self) {}
+
     /// When one of its processes last changed a file, if it can tell.
     async fn last_write(&self) -> Option<SystemTime> {
         None

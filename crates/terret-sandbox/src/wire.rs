@@ -24,16 +24,21 @@ pub(crate) const ASK_ALONE: u8 = 0;
 pub(crate) const ALONE: i32 = -1;
 pub(crate) const NOT_ALONE: i32 = -2;
 
-/// A request to the launcher.
+/// A request to the launcher, or to a base.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Launch {
+    /// Start a base with this file system. This request's socket becomes its control socket, and it keeps the
+    /// descriptors that come with the request open until it ends.
+    Base(Vec<Mount>),
     /// Start an init, whose control socket this request's socket becomes.
     ///
-    /// The reply says whether Landlock is in force. It carries the proxy's listener, then the user and mount
-    /// namespaces, as far as each was asked for.
+    /// The reply says whether Landlock is in force. It carries the proxy's listener, then the mount namespace, as far
+    /// as each was asked for.
     Init(Setup),
-    /// Add mounts to a running sandbox, whose user and mount namespaces come with the request.
+    /// Of a base: add mounts to one of its sandboxes, whose mount namespace comes with the request.
     Cover(Vec<Bind>),
+    /// Of a base: look afresh at the host's side of each [`Source::Layered`].
+    Refresh,
 }
 
 /// How an init is to run its processes.
@@ -53,25 +58,20 @@ pub(crate) struct Jail {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub offline: bool,
-    /// The file system of new namespaces. Without them, a broker checks the calls that Landlock cannot.
-    pub view: Option<View>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct View {
-    /// Each path, parents first, and what is there.
-    pub mounts: Vec<(PathBuf, Source)>,
-    /// Mounts from one place inside the view to another, made last.
+    /// What goes over its base's file system. With no base, a broker checks the calls that Landlock cannot.
     pub covers: Vec<Bind>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// A path, and what is there. In a list, parents come first.
+pub(crate) type Mount = (PathBuf, Source);
+
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Source {
     Host {
         path: PathBuf,
         writable: bool,
     },
-    /// An empty folder in memory.
+    /// An empty folder in memory, which each sandbox has to itself.
     Scratch,
     /// A host folder whose changes go to the folder `layer` instead.
     Layered {
@@ -81,6 +81,7 @@ pub(crate) enum Source {
     Link(PathBuf),
 }
 
+/// A mount from one place in a sandbox to another.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Bind {
     pub from: PathBuf,

@@ -1,7 +1,7 @@
 //! Forks a process for each request, until Terret's end of the socket closes.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{Pid, Signal};
@@ -10,18 +10,18 @@ use super::family::{self, Reaper};
 use super::init::{self, Ready};
 #[cfg(target_os = "linux")]
 use super::linux;
-use crate::wire::{self, Fault, Incoming, Launch};
+use crate::wire::{self, Fault, Incoming, Launch, Mount, Setup};
 
-/// Which side of a fork this is.
-pub(super) enum Forked {
-    Parent(Pid),
-    /// `every_id` is set in a user namespace whose root stands for the real one, over every user's files.
-    Child {
-        every_id: bool,
-    },
+/// Where a launcher lives, if it is a base.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has namespaces"))]
+pub(super) struct Base {
+    pub mounts: Vec<Mount>,
+    /// Whether the root of its user namespace stands for the real one, over every user's files.
+    pub every_id: bool,
+    pub kept: Vec<OwnedFd>,
 }
 
-pub(super) fn run(control: UnixStream) -> io::Result<()> {
+pub(super) fn run(control: UnixStream, mut base: Option<Base>) -> io::Result<()> {
     let (reaper, mut forked) = (Reaper::new()?, Vec::new());
     loop {
         let woken = reaper.wait([control.as_fd()].into_iter())?;
@@ -34,11 +34,12 @@ pub(super) fn run(control: UnixStream) -> io::Result<()> {
             continue;
         }
         let Some(incoming) = wire::accept::<Launch>(&control)? else { continue };
-        match fork(&incoming.request) {
-            Ok(Forked::Parent(child)) => forked.push(child),
-            Ok(Forked::Child { every_id }) => {
+        match fork(&incoming.request, base.is_some()) {
+            Ok(Some(child)) => forked.push(child),
+            Ok(None) => {
                 drop((control, reaper));
-                carry_out(incoming, every_id);
+                base.iter_mut().for_each(|base| base.kept.clear());
+                carry_out(incoming, base.as_ref());
                 return Ok(());
             }
             Err(fault) => wire::reply::<()>(&incoming.line, Err(fault)),
@@ -46,29 +47,45 @@ pub(super) fn run(control: UnixStream) -> io::Result<()> {
     }
 }
 
-fn fork(request: &Launch) -> Result<Forked, Fault> {
-    match request {
+/// Gives the child to the parent, and none to the child.
+fn fork(request: &Launch, in_base: bool) -> Result<Option<Pid>, Fault> {
+    match (request, in_base) {
         #[cfg(target_os = "linux")]
-        Launch::Init(wire::Setup { jail: Some(jail), .. }) if jail.view.is_some() => linux::fork_apart(jail.offline),
+        (Launch::Base(_), false) => linux::fork_base(),
+        #[cfg(target_os = "linux")]
+        (Launch::Init(Setup { jail: Some(jail), .. }), true) => linux::fork_apart(jail.offline),
         // SAFETY: this process has one thread.
         _ => match unsafe { libc::fork() } {
             -1 => Err(Fault::of("fork")(io::Error::last_os_error())),
-            pid => Ok(Pid::from_raw(pid).map_or(Forked::Child { every_id: false }, Forked::Parent)),
+            pid => Ok(Pid::from_raw(pid)),
         },
     }
 }
 
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux has namespaces"))]
-fn carry_out(Incoming { request, fds, line }: Incoming<Launch>, every_id: bool) {
-    match &request {
-        Launch::Init(setup @ wire::Setup { jail: None, .. }) => init::run(line, setup, Ready::unconfined(setup)),
+fn carry_out(Incoming { request, fds, line }: Incoming<Launch>, base: Option<&Base>) {
+    let answer = |outcome: Result<(), Fault>| wire::reply(&line, outcome.map(|()| ((), Vec::new())));
+    match (request, base) {
+        (Launch::Init(setup @ Setup { jail: None, .. }), None) => init::run(line, &setup, Ready::unconfined(&setup)),
         #[cfg(target_os = "linux")]
-        Launch::Init(setup @ wire::Setup { jail: Some(jail), .. }) => {
-            init::run(line, setup, linux::confine(setup, jail, every_id));
+        (Launch::Init(ref setup @ Setup { jail: Some(ref jail), .. }), _) => {
+            init::run(line, setup, linux::confine(setup, jail, base));
         }
         #[cfg(target_os = "linux")]
-        Launch::Cover(binds) => wire::reply(&line, linux::cover_inside(&fds, binds).map(|()| ((), Vec::new()))),
-        #[cfg(not(target_os = "linux"))]
-        _ => wire::reply::<()>(&line, Err(Fault::Failed("this needs Linux".into()))),
+        (Launch::Base(mounts), None) => match linux::enter_base(mounts, fds) {
+            Ok(base) => {
+                answer(Ok(()));
+                let _closed = run(line, Some(base));
+            }
+            Err(fault) => answer(Err(fault)),
+        },
+        #[cfg(target_os = "linux")]
+        (Launch::Cover(binds), Some(_)) => answer(linux::cover_inside(&fds, &binds)),
+        #[cfg(target_os = "linux")]
+        (Launch::Refresh, Some(base)) => {
+            linux::refresh(&base.mounts);
+            answer(Ok(()));
+        }
+        _ => answer(Err(Fault::Failed("this helper process cannot do that".into()))),
     }
 }

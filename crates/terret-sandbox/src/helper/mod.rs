@@ -2,6 +2,9 @@
 //!
 //! One launcher serves a sandbox row, and forks an init for each session. A fork shares the launcher's pages, so a
 //! session costs far less than an exec would; and the launcher, unlike Terret, holds no secret and no thread.
+//!
+//! With namespaces, a *base* stands between the two: a launcher that lives in the sandbox's file system. Copying that
+//! for an init costs a fraction of building it.
 
 mod family;
 mod init;
@@ -28,7 +31,7 @@ static ENTER: extern "C" fn() = enter;
 
 extern "C" fn enter() {
     let outcome = match std::env::var(ROLE).as_deref() {
-        Ok(LAUNCHER) => detach().and_then(launcher::run),
+        Ok(LAUNCHER) => detach().and_then(|control| launcher::run(control, None)),
         Ok(BRIDGE) => bridge(),
         _ => return,
     };

@@ -23,29 +23,45 @@ use crate::wire::{self, Fault, Launch, Order, Program};
 /// How long a helper may take to answer, or to end.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// A row's launcher. It starts when first needed, and again if it has died.
-#[derive(Default)]
-pub(crate) struct Launcher(Mutex<Option<(Arc<UnixStream>, Child)>>);
+/// A helper that forks others: the launcher, or a base.
+pub(crate) struct Parent(pub UnixStream);
 
-impl Launcher {
+impl Parent {
     pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         request: &Launch,
         fds: &[BorrowedFd<'_>],
     ) -> Result<(T, Vec<OwnedFd>, UnixStream), Fault> {
-        let control = self.control().map_err(Fault::of("starting the helper process"))?;
-        timeout(PATIENCE, wire::call(&control, request, fds)).await.map_err(Fault::of("the helper process"))?
+        timeout(PATIENCE, wire::call(&self.0, request, fds)).await.map_err(Fault::of("the helper process"))?
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        is_open(&self.0)
+    }
+
+    pub(crate) async fn stop(&self) {
+        close(&self.0).await;
+    }
+}
+
+/// A row's launcher. It starts when first needed, and again if it has died.
+#[derive(Default)]
+pub(crate) struct Launcher(Mutex<Option<(Arc<Parent>, Child)>>);
+
+impl Launcher {
+    pub(crate) fn running(&self) -> Result<Arc<Parent>, Fault> {
+        self.start().map_err(Fault::of("starting the helper process"))
     }
 
     /// Starts it ahead of the first request, which reports any failure.
     pub(crate) fn warm(&self) {
-        let _ = self.control();
+        let _ = self.start();
     }
 
-    fn control(&self) -> io::Result<Arc<UnixStream>> {
+    fn start(&self) -> io::Result<Arc<Parent>> {
         let mut running = self.0.lock();
-        if let Some((control, _)) = running.as_ref().filter(|(control, _)| is_open(control)) {
-            return Ok(control.clone());
+        if let Some((parent, _)) = running.as_ref().filter(|(parent, _)| parent.is_alive()) {
+            return Ok(parent.clone());
         }
         let (control, far) = UnixStream::pair()?;
         // The link still leads to this program after an upgrade has replaced its file.
@@ -55,12 +71,12 @@ impl Launcher {
         // This is about how the process itself was linked, so the process is the one to ask.
         command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
         command.stdin(OwnedFd::from(far.into_std()?)).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(running.insert((Arc::new(control), command.spawn()?)).0.clone())
+        Ok(running.insert((Arc::new(Parent(control)), command.spawn()?)).0.clone())
     }
 
     pub(crate) async fn stop(&self) {
-        let Some((control, mut child)) = self.0.lock().take() else { return };
-        close(&control).await;
+        let Some((parent, mut child)) = self.0.lock().take() else { return };
+        parent.stop().await;
         let _ = timeout(PATIENCE, child.wait()).await;
     }
 }

@@ -43,8 +43,9 @@ pub(super) async fn boot(launcher: &Launcher, order: Boot<'_>) -> Result<(Arc<dy
     let InPlace { env, scratch, read, mut write } = InPlace::new(&order)?;
     let read = read.iter().flat_map(|path| around(path, &policy.secrets)).chain(["/proc".into()]).collect();
     write.extend(DEVICES.map(PathBuf::from));
-    let jail = Jail { read, write, offline: !order.grants.online, view: None };
-    let (running, _) = Running::start(launcher, &order, env, Some(scratch.path().into()), Some(jail)).await?;
+    let jail = Jail { read, write, offline: !order.grants.online, covers: Vec::new() };
+    let (running, _) =
+        Running::start(&*launcher.running()?, &order, env, Some(scratch.path().into()), Some(jail)).await?;
     let instance = Brokered { running, policy: policy.clone(), _scratch: scratch };
     let held = instance.cover(order.covers).await?;
     Ok((Arc::new(instance), held))

@@ -1,5 +1,6 @@
 //! The sandbox that the operating system provides: no daemon, no root, and the host's own toolchains.
 
+mod base;
 mod landlock;
 mod namespaces;
 mod running;
@@ -11,12 +12,13 @@ use std::sync::{Arc, OnceLock};
 use terret_core::kernel::{Finding, Host};
 use terret_core::prelude::*;
 
-use crate::local::Launcher;
+use self::base::Bases;
+use crate::local::{Launcher, Parent};
 use crate::policy::{Grants, Policy};
 use crate::proxy::Hosts;
 use crate::row::{self, Backend, Boot, Confining, Instance};
 use crate::watch::Covers;
-use crate::wire::{Fault, Jail, Launch, Setup, View};
+use crate::wire::{Fault, Jail, Launch, Setup};
 
 const ALTERNATIVES: &str = "Allow unprivileged user namespaces (on Ubuntu, with an AppArmor profile that gives trt \
                             `userns,`), or set the `sandbox` row's plugin to Terret::Sandbox::Docker.";
@@ -80,12 +82,16 @@ terret_core::register!(Native);
 
 /// Starts an empty sandbox of each kind, by the same code as a real one.
 async fn diagnose_linux(launcher: &Launcher) -> Vec<Finding> {
-    let attempt = async |view| {
-        let jail = Jail { read: vec!["/proc".into()], write: Vec::new(), offline: true, view };
+    let attempt = async |in_base| {
+        let mut parent = launcher.running()?;
+        if in_base {
+            parent = Arc::new(Parent(parent.call::<()>(&Launch::Base(Vec::new()), &[]).await?.2));
+        }
+        let jail = Jail { read: vec!["/proc".into()], write: Vec::new(), offline: true, covers: Vec::new() };
         let setup = Setup { jail: Some(jail), ..Setup::default() };
-        launcher.call::<bool>(&Launch::Init(setup), &[]).await.map(|(landlock, ..)| landlock)
+        parent.call::<bool>(&Launch::Init(setup), &[]).await.map(|(landlock, ..)| landlock)
     };
-    let refusal = match attempt(Some(View { mounts: Vec::new(), covers: Vec::new() })).await {
+    let refusal = match attempt(true).await {
         Ok(landlock) => {
             let landlock = if landlock { "Landlock and seccomp" } else { "seccomp (this kernel lacks Landlock)" };
             return vec![Finding::Ready(format!(
@@ -94,7 +100,7 @@ async fn diagnose_linux(launcher: &Launcher) -> Vec<Finding> {
         }
         Err(refusal) => refusal,
     };
-    match attempt(None).await {
+    match attempt(false).await {
         Ok(_) => vec![Finding::Ready(format!(
             "native sandbox: Landlock and seccomp alone, as user namespaces are refused ({refusal}). Changes to git's \
              hooks and config are undone, not prevented. For more: {ALTERNATIVES}"
@@ -109,7 +115,8 @@ fn neither(refusal: &dyn std::fmt::Display, error: &dyn std::fmt::Display) -> St
 
 #[derive(Default)]
 struct System {
-    launcher: Arc<Launcher>,
+    launcher: Launcher,
+    bases: Bases,
     /// Why namespaces cannot be used, once that is known.
     refusal: OnceLock<String>,
 }
@@ -132,7 +139,7 @@ impl Backend for System {
         }
         let refusal = match self.refusal.get() {
             Some(refusal) => refusal,
-            None => match namespaces::boot(&self.launcher, &order).await {
+            None => match namespaces::boot(&self.launcher, &self.bases, &order).await {
                 Ok(instance) => return Ok((instance, order.covers)),
                 Err(Fault::Refused(refusal)) => self.refusal.get_or_init(|| refusal),
                 Err(fault) => {

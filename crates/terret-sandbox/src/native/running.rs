@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use terret_core::seam::{Process, SandboxError, Spec};
 
-use crate::local::{Init, Launcher};
+use crate::local::{Init, Parent};
 use crate::policy::{Env, outermost};
 use crate::proxy::Proxy;
 use crate::row::Boot;
@@ -17,20 +17,20 @@ pub(super) struct Running {
 }
 
 impl Running {
-    /// Starts the init, and gives the namespaces that it made.
+    /// Starts the init, and gives its mount namespace, if it has one.
     pub(super) async fn start(
-        launcher: &Launcher,
+        parent: &Parent,
         order: &Boot<'_>,
         env: Env,
         scratch: Option<PathBuf>,
         jail: Option<Jail>,
-    ) -> Result<(Self, Vec<OwnedFd>), Fault> {
+    ) -> Result<(Self, Option<OwnedFd>), Fault> {
         let setup = Setup { env: env.into_vars(), proxy: order.gate.is_some(), scratch, jail };
-        let (_, fds, control) = launcher.call::<bool>(&Launch::Init(setup), &[]).await?;
+        let (_, fds, control) = parent.call::<bool>(&Launch::Init(setup), &[]).await?;
         let mut fds = fds.into_iter();
         let proxy = order.gate.and_then(|gate| Some(Proxy::serve(fds.next()?, gate.clone())));
         let proxy = proxy.transpose().map_err(Fault::of("starting the proxy"))?;
-        Ok((Self { init: Init(control), proxy }, fds.collect()))
+        Ok((Self { init: Init(control), proxy }, fds.next()))
     }
 
     pub(super) async fn spawn(&self, mut spec: Spec) -> Result<Process, SandboxError> {

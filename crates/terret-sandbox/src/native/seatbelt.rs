@@ -48,7 +48,7 @@ pub(super) async fn boot(launcher: &Launcher, order: Boot<'_>) -> Result<(Arc<dy
     let shields: Vec<_> = order.covers.iter().map(|cover| (&*cover.path, cover.shield)).collect();
     let profile = profile(&read, &write, &shields, order.grants.online);
     probe(&profile, &order.policy.state.stand_ins()).await?;
-    let (running, _) = Running::start(launcher, &order, env, Some(scratch.path().into()), None).await?;
+    let (running, _) = Running::start(&*launcher.running()?, &order, env, Some(scratch.path().into()), None).await?;
     Ok((Arc::new(Belted { running, profile, _scratch: scratch }), order.covers))
 }
 

@@ -63,7 +63,7 @@ impl State {
         Ok(name)
     }
 
-    /// A folder for changes to the host's package caches, and the lock that keeps it to one sandbox at a time.
+    /// A folder for changes to the host's package caches, and the lock that keeps it to one base at a time.
     pub(crate) fn claim_layers(&self) -> io::Result<(PathBuf, File)> {
         let mut slot = 0;
         loop {

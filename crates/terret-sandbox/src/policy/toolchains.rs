@@ -90,6 +90,10 @@ pub(crate) struct Cache {
 }
 
 impl Toolchains {
+    pub(crate) fn has_caches(&self) -> bool {
+        self.caches.iter().any(|cache| !cache.parts.is_empty())
+    }
+
     /// Adds to `aliases` each path that is found through a link.
     pub(super) fn find(host: &Host, writable: &[PathBuf], aliases: &mut Vec<(PathBuf, PathBuf)>) -> Self {
         let (homes, real_path) = (homes(host, writable), |path: &Path| trusted_real_path(path, writable));

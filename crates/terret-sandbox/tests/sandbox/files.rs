@@ -108,7 +108,17 @@ mod toolchains {
     crate::in_each!([native, native_user, landlock]: [
         programs_and_packages_in_the_home_can_be_used,
         a_link_in_the_workspace_grants_nothing,
+        a_package_that_the_user_fetches_after_a_failure_is_found,
     ]);
+
+    async fn a_package_that_the_user_fetches_after_a_failure_is_found(kind: Kind) {
+        let rig = Rig(kind.builder(json!({})).file("~/.cargo/registry/old", "").boot().await);
+        let read = "cat ${CARGO_HOME:-~/.cargo}/registry/new";
+        rig.fails(read).await;
+        rig.on_host("printf fetched > ~/.cargo/registry/new");
+        assert_eq!(rig.ok(read).await, "fetched");
+        rig.shutdown().await;
+    }
 
     async fn a_link_in_the_workspace_grants_nothing(kind: Kind) {
         let project = tempfile::tempdir().unwrap();

@@ -5,6 +5,7 @@
 mod docker;
 mod files;
 mod git;
+mod neighbours;
 mod network;
 mod processes;
 mod rig;

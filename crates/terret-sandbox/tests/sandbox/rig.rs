@@ -12,7 +12,7 @@ use seccompiler::{
 use serde_json::{Value, json};
 use terret_core::log::{Event, SessionInfo};
 use terret_core::seam::{Enclosure, Exit, Io, Process, Spec};
-use terret_core::session::Sessions;
+use terret_core::session::{Session, Sessions};
 use terret_core::testing::{Builder, Harness};
 use tokio::io::AsyncReadExt;
 
@@ -164,6 +164,13 @@ impl Rig {
         let sessions = self.ctx().get::<Sessions>().unwrap();
         sessions.close(self.session.id()).await;
         self.0.session = sessions.create(SessionInfo::new(folder)).await.unwrap();
+    }
+
+    /// Goes on in a new session, and gives the last one, which stays open.
+    pub(crate) async fn open_another(&mut self) -> Session {
+        let sessions = self.ctx().get::<Sessions>().unwrap();
+        let new = sessions.create(SessionInfo::new(self.project())).await.unwrap();
+        std::mem::replace(&mut self.0.session, new)
     }
 
     pub(crate) async fn notices(&self) -> Vec<String> {

@@ -41,12 +41,12 @@ const X32: u32 = 0x4000_0000;
 /// A call matches when all of these hold of its arguments.
 type Case = (c_long, Vec<(u8, SeccompCmpOp, c_int)>);
 
-pub(super) fn deny(jail: &Jail) -> Result<(), BoxError> {
+pub(super) fn deny(jail: &Jail, brokered: bool) -> Result<(), BoxError> {
     let mut cases: Vec<Case> = NEVER.iter().map(|call| (*call, Vec::new())).collect();
     cases.push((libc::SYS_ioctl, vec![(1, Eq, libc::TIOCSTI as c_int)]));
     // A network namespace does not hold in a socket to the hypervisor.
     cases.push((libc::SYS_socket, vec![(0, Eq, libc::AF_VSOCK)]));
-    if jail.view.is_none() {
+    if brokered {
         cases.extend(unconnected(jail.offline));
     }
     let instruction = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };

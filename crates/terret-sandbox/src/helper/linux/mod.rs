@@ -7,46 +7,56 @@ mod namespaces;
 
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
     path_beneath_rules,
 };
-pub(super) use namespaces::{cover_inside, fork_apart};
+pub(super) use mounts::refresh;
+pub(super) use namespaces::{cover_inside, fork_apart, fork_base};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
 
 use self::broker::Broker;
 use super::init::Ready;
-use crate::wire::{Fault, Jail, Setup};
+use super::launcher::Base;
+use crate::wire::{Fault, Jail, Mount, Setup};
 
-/// Confines this process, which is already in its new namespaces if the jail has a view.
-pub(super) fn confine(setup: &Setup, jail: &Jail, every_id: bool) -> Result<Ready, Fault> {
-    let mut spaces = Vec::new();
-    if let Some(view) = &jail.view {
-        mounts::enter(view)?;
+/// Makes a base of this process, which is already in its new namespaces.
+pub(super) fn enter_base(mounts: Vec<Mount>, kept: Vec<OwnedFd>) -> Result<Base, Fault> {
+    let every_id = namespaces::has_every_id();
+    mounts::enter(&mounts)?;
+    Ok(Base { mounts, every_id, kept })
+}
+
+/// Confines this process, which is already in its new namespaces if it has a base.
+pub(super) fn confine(setup: &Setup, jail: &Jail, base: Option<&Base>) -> Result<Ready, Fault> {
+    let mut space = None;
+    if let Some(base) = base {
+        mounts::make_own(&base.mounts)?;
+        mounts::cover(&jail.covers)?;
+        mounts::refresh(&base.mounts);
         if jail.offline {
             namespaces::raise_loopback().map_err(refused("raising loopback"))?;
         }
-        for space in ["/proc/self/ns/user", "/proc/self/ns/mnt"] {
-            spaces.push(File::open(space).map_err(refused(space))?.into());
-        }
+        space = Some(File::open("/proc/self/ns/mnt").map_err(refused("opening the mount namespace"))?);
     }
     let mut ready = Ready::unconfined(setup)?;
-    drop_privileges(every_id).map_err(Fault::of("dropping privileges"))?;
-    ready.landlock = match restrict_files(jail) {
+    drop_privileges(base.is_some_and(|base| base.every_id)).map_err(Fault::of("dropping privileges"))?;
+    ready.landlock = match restrict_files(jail, base.is_some()) {
         Ok(()) => true,
-        Err(_) if jail.view.is_some() => false,
+        Err(_) if base.is_some() => false,
         Err(error) => return Err(Fault::of("Landlock, as of Linux 6.2, is not available either")(error)),
     };
-    filter::deny(jail).map_err(Fault::of("seccomp"))?;
-    if jail.view.is_none() {
+    filter::deny(jail, base.is_none()).map_err(Fault::of("seccomp"))?;
+    if base.is_none() {
         let broker = Arc::new(Broker::new(jail, ready.fds.first()));
         broker.clone().start().map_err(Fault::of("seccomp's notifications"))?;
         ready.confinement = broker;
     }
-    ready.fds.extend(spaces);
+    ready.fds.extend(space.map(OwnedFd::from));
     Ok(ready)
 }
 
@@ -65,9 +75,9 @@ fn drop_privileges(every_id: bool) -> rustix::io::Result<()> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)
 }
 
-fn restrict_files(jail: &Jail) -> Result<(), RulesetError> {
+fn restrict_files(jail: &Jail, has_mounts: bool) -> Result<(), RulesetError> {
     // Before version 3, Landlock cannot stop a truncation; before 2, it breaks every rename between folders.
-    let (least, best) = (if jail.view.is_some() { ABI::V2 } else { ABI::V3 }, ABI::V9);
+    let (least, best) = (if has_mounts { ABI::V2 } else { ABI::V3 }, ABI::V9);
     Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(least))?

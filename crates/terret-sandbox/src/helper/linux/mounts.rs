@@ -1,4 +1,4 @@
-//! Builds a sandbox's file system: an empty root, with only what its view names.
+//! Builds a sandbox's file system: an empty root, with only what is named.
 
 use std::fs::{self, File};
 use std::io;
@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType};
 use rustix::mount::{
-    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
+    self, FsMountFlags, FsOpenFlags, FsPickFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
+    UnmountFlags,
 };
 
 use super::{checked, refused};
-use crate::wire::{Bind, Fault, Source, View};
+use crate::policy::within;
+use crate::wire::{Bind, Fault, Mount, Source};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -24,38 +26,96 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 const WRITABLE: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
 const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 
-/// Makes the view this process's root.
+/// What is about to be put in place: mounts that are not yet attached, and links.
+struct Parts {
+    trees: Vec<(PathBuf, OwnedFd)>,
+    links: Vec<(PathBuf, PathBuf)>,
+}
+
+/// Makes these mounts the root of this process, a base.
 ///
 /// Every source is taken first, and attached only once the host's tree has gone. So a link that a command left in a
 /// writable folder can lead nowhere but into the sandbox.
-pub(super) fn enter(view: &View) -> Result<(), Fault> {
+pub(super) fn enter(mounts: &[Mount]) -> Result<(), Fault> {
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     mount::mount_change("/", private).map_err(refused("mounting"))?;
-    let mut trees = kernel_trees().map_err(refused("mounting /proc and /dev"))?;
-    let mut links: Vec<_> =
-        DEVICE_LINKS.iter().map(|(name, to)| (Path::new("/dev").join(name), Path::new(to))).collect();
-    for (at, source) in &view.mounts {
+    let mut parts = Parts::of_the_kernel()?;
+    parts.add_devices().map_err(refused("mounting /dev"))?;
+    mounts.iter().try_for_each(|(at, source)| parts.add(at, source))?;
+    let root = swap_root().map_err(refused("changing the root"))?;
+    parts.place()?;
+    restrict(&root, READ_ONLY, 0).map_err(Fault::of("/"))
+}
+
+/// In a copy of a base's mounts, replaces those that a session must not share: `/proc`, terminals and scratch space.
+pub(super) fn make_own(mounts: &[Mount]) -> Result<(), Fault> {
+    let scratch = mounts.iter().filter(|(_, source)| matches!(source, Source::Scratch));
+    let scratch: Vec<_> = scratch.map(|(at, _)| at.clone()).collect();
+    let (mut parts, mut carried) = (Parts::of_the_kernel()?, Vec::new());
+    for (at, source) in mounts.iter().filter(|(at, _)| within(at, &scratch)) {
+        match source {
+            Source::Scratch | Source::Link(_) => parts.add(at, source)?,
+            _ if within(at, &carried) => {}
+            // The new scratch space would hide it. A copy keeps its restrictions, and all that is mounted in it.
+            _ => {
+                parts.add(at, &Source::Host { path: at.clone(), writable: true })?;
+                carried.push(at.clone());
+            }
+        }
+    }
+    parts.place()
+}
+
+/// An overlay remembers the names that it did not find, even once the host has made them. This makes it forget.
+pub(in crate::helper) fn refresh(mounts: &[Mount]) {
+    for (at, _) in mounts.iter().filter(|(_, source)| matches!(source, Source::Layered { .. })) {
+        // It fails where the layer could not be mounted, and then nothing is remembered.
+        let _ = mount::fspick(CWD, at, FsPickFlags::FSPICK_CLOEXEC).and_then(mount::fsconfig_reconfigure);
+    }
+}
+
+impl Parts {
+    fn of_the_kernel() -> Result<Self, Fault> {
+        let terminals = new("devpts", &[("ptmxmode", Some("0666".as_ref()))], MountAttrFlags::MOUNT_ATTR_NOSUID);
+        let terminals = terminals.map_err(refused("mounting /dev/pts"))?;
+        // Root could change the host's kernel through a writable /proc, with no capability at all.
+        let processes = new("proc", &[], READ_ONLY).map_err(refused("mounting /proc"))?;
+        Ok(Self { trees: vec![("/proc".into(), processes), ("/dev/pts".into(), terminals)], links: Vec::new() })
+    }
+
+    fn add_devices(&mut self) -> io::Result<()> {
+        for device in DEVICES.map(|name| Path::new("/dev").join(name)).into_iter().filter(|device| device.exists()) {
+            let tree = copy(&device, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
+            self.trees.push((device, tree));
+        }
+        self.links.extend(DEVICE_LINKS.map(|(name, to)| (Path::new("/dev").join(name), to.into())));
+        Ok(())
+    }
+
+    fn add(&mut self, at: &Path, source: &Source) -> Result<(), Fault> {
         let tree = match source {
             Source::Host { path, writable } => copy(path, if *writable { WRITABLE } else { READ_ONLY }),
             Source::Scratch => new("tmpfs", &[("mode", Some("1777".as_ref()))], WRITABLE),
             Source::Layered { path, layer } => layered(path, layer).or_else(|_| copy(path, READ_ONLY)),
             Source::Link(to) => {
-                links.push((at.clone(), to));
-                continue;
+                self.links.push((at.into(), to.clone()));
+                return Ok(());
             }
         };
-        trees.push((at.clone(), tree.map_err(Fault::of(at.display()))?));
+        self.trees.push((at.into(), tree.map_err(Fault::of(at.display()))?));
+        Ok(())
     }
-    let root = swap_root().map_err(refused("changing the root"))?;
-    for (at, tree) in trees {
-        make_place(&at, &tree).and_then(|()| attach(&tree, &at)).map_err(Fault::of(at.display()))?;
+
+    fn place(self) -> Result<(), Fault> {
+        for (at, tree) in self.trees {
+            make_place(&at, &tree).and_then(|()| attach(&tree, &at)).map_err(Fault::of(at.display()))?;
+        }
+        for (at, to) in self.links {
+            // A link in the private home is still there from the last time.
+            let _ = make_parent(&at).and_then(|()| std::os::unix::fs::symlink(to, &at));
+        }
+        Ok(())
     }
-    for (at, to) in links {
-        // A link in the private home is still there from the last time.
-        let _ = make_parent(&at).and_then(|()| std::os::unix::fs::symlink(to, &at));
-    }
-    restrict(&root, READ_ONLY, 0).map_err(Fault::of("/"))?;
-    cover(&view.covers)
 }
 
 /// Mounts over paths that exist. One that has gone meanwhile needs no cover.
@@ -67,17 +127,6 @@ pub(super) fn cover(binds: &[Bind]) -> Result<(), Fault> {
         }
     }
     Ok(())
-}
-
-fn kernel_trees() -> io::Result<Vec<(PathBuf, OwnedFd)>> {
-    let terminals = new("devpts", &[("ptmxmode", Some("0666".as_ref()))], MountAttrFlags::MOUNT_ATTR_NOSUID)?;
-    // Root could change the host's kernel through a writable /proc, with no capability at all.
-    let mut trees = vec![("/proc".into(), new("proc", &[], READ_ONLY)?), ("/dev/pts".into(), terminals)];
-    for device in DEVICES.map(|name| Path::new("/dev").join(name)).into_iter().filter(|device| device.exists()) {
-        let tree = copy(&device, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
-        trees.push((device, tree));
-    }
-    Ok(trees)
 }
 
 fn swap_root() -> io::Result<OwnedFd> {
