@@ -1,22 +1,26 @@
 //! The parent of all of one session's processes. It starts them, signals them, and ends them when its socket closes.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Access, Mode, OFlags, access};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getpid, kill_process_group};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use super::family::{self, Mark, Reaper};
 use crate::wire::{self, Fault, Incoming, Order, Program, Setup};
+
+const USUAL_PATH: &str = "/bin:/usr/bin";
 
 /// A process that Terret holds a handle to.
 struct Child {
@@ -145,35 +149,45 @@ impl Drop for Child {
     }
 }
 
+/// On pipes, nothing here makes the standard library fork: it spawns without copying this process.
 fn spawn(program: &Program, env: &[(OsString, OsString)], mark: Mark) -> io::Result<(Pid, Vec<OwnedFd>)> {
     let (name, arguments) = program.argv.split_first().ok_or_else(|| io::Error::other("no program was named"))?;
-    let mut command = Command::new(name);
-    command.args(arguments).current_dir(&program.cwd).env_clear();
-    command.envs(env.iter().map(|(name, value)| (name, value))).env("PWD", &program.cwd).envs(program.env.clone());
+    let own = program.env.iter().map(|(name, value)| (name.as_ref(), value.as_ref()));
+    let inherited = env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
+    let env: BTreeMap<_, _> = inherited.chain([("PWD".as_ref(), program.cwd.as_os_str())]).chain(own).collect();
+    let search_path = env.get(OsStr::new("PATH")).copied().unwrap_or(USUAL_PATH.as_ref());
+    let mut command = Command::new(locate(name, search_path, &program.cwd)?);
+    command.arg0(name).args(arguments).current_dir(&program.cwd).env_clear().envs(env);
     let ours = match program.terminal {
         Some((rows, columns)) => {
             let (master, slave) = open_terminal(rows, columns)?;
             command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave);
+            let take_terminal = || {
+                rustix::process::setsid()?;
+                Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
+            };
+            // SAFETY: the closure makes system calls, and neither allocates nor locks.
+            unsafe { command.pre_exec(take_terminal) };
             vec![master]
         }
         None => {
             let (input, output, errors) = (io::pipe()?, io::pipe()?, io::pipe()?);
-            command.stdin(input.0).stdout(output.1).stderr(errors.1);
+            // The helpers' own session has no terminal.
+            command.stdin(input.0).stdout(output.1).stderr(errors.1).process_group(0);
             vec![input.1.into(), output.0.into(), errors.0.into()]
         }
     };
-    let on_terminal = program.terminal.is_some();
-    let prepare = move || {
-        mark.wear();
-        rustix::process::setsid()?;
-        if on_terminal {
-            rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
-        }
-        Ok(())
-    };
-    // SAFETY: the closure makes system calls, and neither allocates nor locks.
-    unsafe { command.pre_exec(prepare) };
+    // The child inherits it.
+    mark.wear();
     Ok((Pid::from_child(&command.spawn()?), ours))
+}
+
+fn locate(name: &str, search_path: &OsStr, cwd: &Path) -> io::Result<PathBuf> {
+    if name.contains('/') {
+        return Ok(name.into());
+    }
+    let mut places = std::env::split_paths(search_path).map(|folder| cwd.join(folder).join(name));
+    places.find(|place| place.is_file() && access(place, Access::EXEC_OK).is_ok()).ok_or(Errno::NOENT.into())
 }
 
 fn open_terminal(rows: u16, columns: u16) -> io::Result<(OwnedFd, OwnedFd)> {
