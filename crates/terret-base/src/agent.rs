@@ -43,7 +43,7 @@ terret_core::register!(Loop);
 impl Agent for Loop {
     async fn drive(&self, Turn { session, prompt, cancel }: Turn) -> Result<Stop, TurnError> {
         let prompt = (!prompt.is_empty()).then_some(Event::User { content: prompt });
-        session.append(session.take_inbox().into_iter().chain(prompt)).await?;
+        session.stage(session.take_inbox().into_iter().chain(prompt)).await?;
         pipeline::run(&session, pipeline::unanswered(&session, &cancel)).await?;
 
         for number in 1..=self.max_steps.get() {
@@ -54,7 +54,7 @@ impl Agent for Loop {
             let flow = session.ctx().dispatch(step, take_step).await?;
             let inbox = session.take_inbox();
             let more_to_read = !inbox.is_empty();
-            session.append(inbox).await?;
+            session.stage(inbox).await?;
             match flow {
                 Flow::Stop(Stop::EndTurn) if more_to_read => {}
                 Flow::Stop(stop) => return Ok(stop),
@@ -82,7 +82,7 @@ async fn take_step(Step { session, cancel, .. }: Step) -> Result<Flow, TurnError
             Part::Text(text) => events.push(Event::Text { text }),
         }
     }
-    session.append(events.into_iter().chain([Event::StepEnded { stop: reply.stop }])).await?;
+    session.stage(events.into_iter().chain([Event::StepEnded { stop: reply.stop }])).await?;
 
     if calls.is_empty() {
         return Ok(Flow::Stop(reply.stop));
@@ -97,7 +97,7 @@ async fn next_request(session: &Session) -> Result<Request, TurnError> {
     if !is_logged(session, &tools) {
         let sections = join_all(session.ctx().all::<dyn Section>().iter().map(|section| section.render(session))).await;
         let system = sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
-        session.log(Event::Preamble(Arc::new(Preamble { system, tools }))).await?;
+        session.stage([Event::Preamble(Arc::new(Preamble { system, tools }))]).await?;
     }
     Ok(session.state(|state| Request {
         preamble: state.conversation.preamble.clone().unwrap_or_default(),

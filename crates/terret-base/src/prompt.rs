@@ -49,7 +49,7 @@ impl Wrap<Step> for News {
         if step.number == 1 {
             let now = surroundings(&step.session);
             if !is_known(&step.session, &now) {
-                step.session.log(Event::context(SOURCE, now)).await?;
+                step.session.stage([Event::context(SOURCE, now)]).await?;
             }
         }
         next.run(step).await

@@ -67,7 +67,7 @@ impl Wrap<Turn> for Titles {
         if session.state(|state| state.title.is_none())
             && let Some(excerpt) = excerpt(&session, &opening(&turn).await?)
         {
-            session.log(Event::Title { title: text::headline(&excerpt, LONGEST) }).await?;
+            session.stage([Event::Title { title: text::headline(&excerpt, LONGEST) }]).await?;
             *naming.excerpt.lock() = self.ask_model.then_some(excerpt);
         }
 

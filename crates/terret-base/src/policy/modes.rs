@@ -155,7 +155,7 @@ impl Wrap<Step> for Modes {
         });
         let now = Mode::of(&step.session).restriction().unwrap_or(LIFTED);
         if told.as_deref().unwrap_or(LIFTED) != now {
-            step.session.log(Event::context(KEY, now)).await?;
+            step.session.stage([Event::context(KEY, now)]).await?;
         }
         next.run(step).await
     }

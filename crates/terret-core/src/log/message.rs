@@ -146,7 +146,7 @@ impl Message {
 }
 
 /// A tool, as it is offered to a model.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolSpec {
     /// What the model calls it.
     pub name: String,

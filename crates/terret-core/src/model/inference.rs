@@ -70,6 +70,8 @@ impl Inference {
         let mut intake = Intake::new(&self.session);
         intake.events.push(Event::StepStarted { model: self.model.info().id });
         self.flush(&mut intake).await?;
+        // Whatever the role, no model is told what the store does not have.
+        self.session.flush().await?;
         let stop = self.receive(&mut intake).await;
         intake.finish();
         if stop.is_err() {
@@ -111,7 +113,7 @@ impl Inference {
         let info = self.model.info();
         for (depth, session) in self.session.lineage().enumerate() {
             let role = if depth == 0 { self.role } else { Role::Subagent };
-            session.log(Event::Usage { role, model: info.id.clone(), window: info.window, usage }).await?;
+            session.stage([Event::Usage { role, model: info.id.clone(), window: info.window, usage }]).await?;
         }
         Ok(())
     }

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::sync::{Arc, Weak};
 
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -9,7 +10,7 @@ use crate::log::{Conversation, Event, Record, Seq, SessionId, State, Store, Stor
 /// A follower that falls further behind than this goes back to the store.
 const FEED: usize = 128;
 
-/// A session's log: the one place that writes it, folds it and announces it, in that order.
+/// A session's log: the one place that writes it, folds it and announces it. Only what is stored is announced.
 pub(super) struct Journal {
     id: SessionId,
     store: Arc<dyn Store>,
@@ -23,6 +24,8 @@ pub(super) struct Journal {
 #[derive(Default)]
 struct Pen {
     writer: Weak<Held>,
+    /// The newest records of the state, which the store has yet to take.
+    staged: Vec<Record>,
     /// An append failed or was dropped, and the store may have taken it all the same.
     unsure: bool,
     /// The state cannot be carried forward, and must be folded from the start.
@@ -66,7 +69,9 @@ impl Journal {
     }
 
     pub(super) fn shed(&self) {
-        if let Ok(mut pen) = self.pen.try_lock() {
+        if let Ok(mut pen) = self.pen.try_lock()
+            && pen.staged.is_empty()
+        {
             pen.refold = true;
             self.take_opening();
             self.state.write().conversation = Conversation::default();
@@ -85,16 +90,34 @@ impl Journal {
         self.pen.lock().await.release(claim).await;
     }
 
+    /// Stores the staged records and these events, and gives the records of the events.
     pub(super) async fn append(&self, events: Vec<Event>) -> Result<Vec<Arc<Record>>, StoreError> {
-        if events.is_empty() {
+        self.append_with(&mut *self.pen.lock().await, events).await
+    }
+
+    /// Takes these into the state, for the next append to store. Says whether they are the first that wait for it.
+    pub(super) async fn stage(&self, events: Vec<Event>) -> Result<(Vec<Arc<Record>>, bool), StoreError> {
+        let mut pen = self.pen.lock().await;
+        let rewinds = events.iter().any(|event| matches!(event, Event::Rewound { .. }));
+        if pen.writer.strong_count() == 0 || pen.unsure || pen.refold || rewinds {
+            return Ok((self.append_with(&mut pen, events).await?, false));
+        }
+        let (records, first) = (self.number(events), pen.staged.is_empty());
+        let mut state = self.state.write();
+        records.iter().for_each(|record| state.apply(record));
+        pen.staged.extend_from_slice(&records);
+        Ok((records.into_iter().map(Arc::new).collect(), first))
+    }
+
+    async fn append_with(&self, pen: &mut Pen, events: Vec<Event>) -> Result<Vec<Arc<Record>>, StoreError> {
+        if events.is_empty() && pen.staged.is_empty() {
             return Ok(Vec::new());
         }
-        let mut pen = self.pen.lock().await;
         if let Some(held) = pen.writer.upgrade() {
-            return self.write(&mut pen, &held, events).await;
+            return self.write(pen, &held, events).await;
         }
-        let claim = self.claim_with(&mut pen).await?;
-        let written = self.write(&mut pen, &claim.0, events).await;
+        let claim = self.claim_with(pen).await?;
+        let written = self.write(pen, &claim.0, events).await;
         pen.release(claim).await;
         written
     }
@@ -110,17 +133,28 @@ impl Journal {
         if pen.unsure || pen.refold {
             self.catch_up(pen).await?;
         }
-        let (at, next) = (now(), self.state().head + 1);
-        let records: Vec<_> = (next..).zip(events).map(|(seq, event)| Record { seq, at, event }).collect();
+        let records = self.number(events);
+        let all = if pen.staged.is_empty() { Cow::from(&records) } else { [&pen.staged, &records[..]].concat().into() };
         self.take_opening();
         pen.unsure = true;
-        held.lock().await.as_mut().ok_or(StoreError::Fenced)?.append(&records).await?;
+        held.lock().await.as_mut().ok_or(StoreError::Fenced)?.append(&all).await?;
+        pen.staged.drain(..).for_each(|record| self.show(Update::Logged(Arc::new(record))));
         self.take_in(pen, records).await
     }
 
+    fn number(&self, events: Vec<Event>) -> Vec<Record> {
+        let (at, next) = (now(), self.state().head + 1);
+        (next..).zip(events).map(|(seq, event)| Record { seq, at, event }).collect()
+    }
+
     async fn catch_up(&self, pen: &mut Pen) -> Result<(), StoreError> {
-        let head = self.state().head;
-        self.take_in(pen, self.read(head, usize::MAX).await?).await.map(drop)
+        let stored = self.state().head - pen.staged.len() as Seq;
+        let records = self.read(stored, usize::MAX).await?;
+        if !records.is_empty() && !pen.staged.is_empty() {
+            // Either they were stored after all, or another process has taken their places.
+            (pen.staged, pen.refold) = (Vec::new(), true);
+        }
+        self.take_in(pen, records).await.map(drop)
     }
 
     async fn take_in(&self, pen: &mut Pen, records: Vec<Record>) -> Result<Vec<Arc<Record>>, StoreError> {

@@ -35,7 +35,7 @@ struct Shared {
     closing: CancellationToken,
 }
 
-/// Emitted to observers after each append.
+/// Emitted to observers after each append, and when events are staged.
 pub struct Logged {
     /// The session that was appended to.
     pub session: Session,
@@ -104,11 +104,50 @@ impl Session {
     ///
     /// It fails with [`StoreError::Busy`] while another process drives the session.
     pub async fn append(&self, events: impl IntoIterator<Item = Event>) -> Result<Seq, StoreError> {
-        let events = events.into_iter().filter_map(|event| self.ctx().redact_event(event)).collect();
+        let events = self.redacted(events);
+        if events.is_empty() {
+            return Ok(self.head());
+        }
         let records = self.0.journal.append(events).await?;
+        Ok(self.announce(records))
+    }
+
+    /// Like [`append`](Self::append), for events that need not be stored before the next line runs, as no side effect
+    /// depends on them.
+    ///
+    /// During a turn they enter the state at once. They are stored, and then shown, with the next append, or as soon as
+    /// the turn waits for anything. So a step costs the store two writes, not five.
+    pub async fn stage(&self, events: impl IntoIterator<Item = Event>) -> Result<Seq, StoreError> {
+        let events = self.redacted(events);
+        if events.is_empty() {
+            return Ok(self.head());
+        }
+        let (records, first) = self.0.journal.stage(events).await?;
+        if first {
+            let session = self.clone();
+            self.ctx().spawn(async move {
+                // A call that the turn has just spawned goes first, and takes them along.
+                tokio::task::yield_now().await;
+                // If this fails they stay staged, and the next append reports why.
+                let _ = session.flush().await;
+            });
+        }
+        Ok(self.announce(records))
+    }
+
+    /// Returns once all that was staged is stored.
+    pub async fn flush(&self) -> Result<(), StoreError> {
+        self.0.journal.append(Vec::new()).await.map(drop)
+    }
+
+    fn redacted(&self, events: impl IntoIterator<Item = Event>) -> Vec<Event> {
+        events.into_iter().filter_map(|event| self.ctx().redact_event(event)).collect()
+    }
+
+    fn announce(&self, records: Vec<Arc<Record>>) -> Seq {
         let head = records.last().map_or_else(|| self.head(), |record| record.seq);
         self.ctx().emit(&Logged { session: self.clone(), records });
-        Ok(head)
+        head
     }
 
     /// [`append`](Self::append) for one event.
@@ -118,6 +157,7 @@ impl Session {
 
     /// The whole log, from the store.
     pub async fn records(&self) -> Result<Vec<Record>, StoreError> {
+        self.flush().await?;
         self.0.journal.read(0, usize::MAX).await
     }
 

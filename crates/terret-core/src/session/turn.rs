@@ -115,7 +115,7 @@ impl Session {
     }
 
     async fn take_turn(&self, agent: &dyn Agent, turn: Turn) -> Result<Stop, TurnError> {
-        self.append(self.state(after_a_crash).into_iter().chain([Event::TurnStarted])).await?;
+        self.stage(self.state(after_a_crash).into_iter().chain([Event::TurnStarted])).await?;
         let cancel = turn.cancel.clone();
         let mut work = pin!(AssertUnwindSafe(self.ctx().dispatch(turn, |turn| agent.drive(turn))).catch_unwind());
         let finished = match self.0.closing.run_until_cancelled(&mut work).await {

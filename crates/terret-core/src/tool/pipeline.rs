@@ -151,7 +151,7 @@ pub async fn run(session: &Session, calls: Vec<Prepared>) -> Result<(), StoreErr
         for (call, task) in group.map(start).collect::<Vec<_>>() {
             let output =
                 task.await.unwrap_or_else(|error| Ok(Output::failure(format!("a guard or hook failed: {error}"))))?;
-            session.log(Event::CallEnded { call, output: bound(session, output) }).await?;
+            session.stage([Event::CallEnded { call, output: bound(session, output) }]).await?;
         }
     }
     Ok(())

@@ -6,3 +6,4 @@ mod kernel;
 mod log;
 mod net;
 mod pipeline;
+mod staging;

@@ -199,7 +199,7 @@ impl Recording {
 
     async fn finish(&self, session: &Session, after: Result<Vec<Snapshot>, SnapshotError>) -> Result<(), BoxError> {
         let met = std::mem::take(&mut *self.met.lock());
-        session.append(Mark::After { turn: self.turn, snapshots: after?, met }.event()).await?;
+        session.stage(Mark::After { turn: self.turn, snapshots: after?, met }.event()).await?;
         Ok(())
     }
 }
