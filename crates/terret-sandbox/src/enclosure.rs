@@ -137,7 +137,7 @@ impl Supervised {
     async fn review(&self, state: &mut State, suspected: bool) -> Sight {
         let began = SystemTime::now();
         let mut sight = self.look(state).await;
-        if let Some(findings) = state.audit.inspect(&sight) {
+        if let Some(findings) = state.audit.inspect(&sight, &state.held) {
             let last_write = match &state.instance {
                 Some(instance) => instance.last_write().await,
                 None => None,

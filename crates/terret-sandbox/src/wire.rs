@@ -17,12 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 
-const MOST_FDS: usize = 4;
-
-/// In place of a signal's number, this asks whether a process runs alone. The answers are no wait status.
-pub(crate) const ASK_ALONE: u8 = 0;
-pub(crate) const ALONE: i32 = -1;
-pub(crate) const NOT_ALONE: i32 = -2;
+const MOST_FDS: usize = 5;
 
 /// A request to the launcher, or to a base.
 #[derive(Serialize, Deserialize)]
@@ -92,8 +87,9 @@ pub(crate) struct Bind {
 /// A request to an init.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// Start a process. The reply carries its three pipes, or its terminal. After that the init reads signal numbers,
-    /// one a byte, and writes the wait status.
+    /// Start a process. The reply carries its terminal; or its three pipes, and then the lists of its children and of
+    /// the init's, where the system has those. After that the init reads signal numbers, one a byte, and writes the
+    /// wait status.
     Spawn(Program),
     /// Have the broker refuse these paths.
     Hide(Vec<PathBuf>),

@@ -1,8 +1,9 @@
 //! Finding, signalling and reaping a helper's descendants.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -60,9 +61,9 @@ pub(super) fn children(parent: Pid) -> Vec<Pid> {
     threads.flat_map(|thread| listed_in(&thread.path().join("children"))).collect()
 }
 
-/// All the children of a process with one thread, and the orphans that any process has adopted.
-pub(super) fn first_threads_children(parent: Pid) -> Vec<Pid> {
-    listed_in(format!("/proc/{parent}/task/{parent}/children").as_ref())
+/// The list of all the children of a process with one thread, and of the orphans that any process has adopted.
+pub(super) fn first_threads_children(parent: Pid) -> io::Result<OwnedFd> {
+    File::open(format!("/proc/{parent}/task/{parent}/children")).map(OwnedFd::from)
 }
 
 fn listed_in(file: &Path) -> Vec<Pid> {

@@ -112,21 +112,11 @@ impl Child {
     fn obey(&mut self) -> bool {
         let mut number = [0];
         let held = self.line.read_exact(&mut number).is_ok();
-        if held && number == [wire::ASK_ALONE] {
-            let answer = if self.is_alone() { wire::ALONE } else { wire::NOT_ALONE };
-            let _ = self.line.write_all(&answer.to_be_bytes());
-        } else if held {
+        if held {
             self.signalled = true;
             self.signal(Signal::from_named_raw(number[0].into()).unwrap_or(Signal::KILL));
         }
         held
-    }
-
-    /// Orphans become this process's children. Where those are not listed, or wear no mark, the answer is no.
-    fn is_alone(&self) -> bool {
-        let marked = || family::first_threads_children(getpid()).into_iter().filter(|pid| self.mark.is_on(*pid));
-        // In this order, a process that is orphaned meanwhile is in one list or the other.
-        family::first_threads_children(self.pid).is_empty() && marked().eq([self.pid])
     }
 
     fn signal(&self, signal: Signal) {
@@ -158,7 +148,7 @@ fn spawn(program: &Program, env: &[(OsString, OsString)], mark: Mark) -> io::Res
     let search_path = env.get(OsStr::new("PATH")).copied().unwrap_or(USUAL_PATH.as_ref());
     let mut command = Command::new(locate(name, search_path, &program.cwd)?);
     command.arg0(name).args(arguments).current_dir(&program.cwd).env_clear().envs(env);
-    let ours = match program.terminal {
+    let mut ours = match program.terminal {
         Some((rows, columns)) => {
             let (master, slave) = open_terminal(rows, columns)?;
             command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave);
@@ -179,7 +169,11 @@ fn spawn(program: &Program, env: &[(OsString, OsString)], mark: Mark) -> io::Res
     };
     // The child inherits it.
     mark.wear();
-    Ok((Pid::from_child(&command.spawn()?), ours))
+    let pid = Pid::from_child(&command.spawn()?);
+    if program.terminal.is_none() {
+        ours.extend([pid, getpid()].into_iter().flat_map(family::first_threads_children));
+    }
+    Ok((pid, ours))
 }
 
 fn locate(name: &str, search_path: &OsStr, cwd: &Path) -> io::Result<PathBuf> {

@@ -8,18 +8,18 @@ use std::process::ExitStatus;
 use std::task::{Context, Poll};
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use terret_core::seam::{Control, Exit, Process, SandboxError, Signal};
 use tokio::io::{AsyncRead, Interest, ReadBuf};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::OnceCell;
 
-use crate::wire;
-
 /// Makes a process of the reply to a spawn.
-pub(super) fn adopt(fds: Vec<OwnedFd>, line: UnixStream) -> io::Result<Process> {
+pub(super) fn adopt(mut fds: Vec<OwnedFd>, line: UnixStream) -> io::Result<Process> {
+    let children = fds.split_off(fds.len().min(3)).try_into().ok();
     fds.iter().try_for_each(|fd| rustix::io::ioctl_fionbio(fd, true))?;
-    let control = Box::new(Handle { line, exit: OnceCell::new() });
+    let control = Box::new(Handle { line, children, exit: OnceCell::new() });
     let mut fds = fds.into_iter();
     match (fds.next(), fds.next(), fds.next()) {
         (Some(input), Some(output), Some(errors)) => Ok(Process {
@@ -40,46 +40,36 @@ pub(super) fn adopt(fds: Vec<OwnedFd>, line: UnixStream) -> io::Result<Process> 
 
 struct Handle {
     line: UnixStream,
+    /// The lists of its own children, and of the init's.
+    children: Option<[OwnedFd; 2]>,
     exit: OnceCell<Result<Exit, SandboxError>>,
-}
-
-impl Handle {
-    /// The init's next word: a wait status, or an answer.
-    async fn hear(&self) -> Option<i32> {
-        let mut raw = [0; 4];
-        let read = self.line.async_io(Interest::READABLE, || Ok(rustix::io::read(&self.line, &mut raw)?)).await;
-        matches!(read, Ok(4)).then(|| i32::from_be_bytes(raw))
-    }
-}
-
-fn exit_of(status: Option<i32>) -> Result<Exit, SandboxError> {
-    let status = ExitStatus::from_raw(status.ok_or_else(|| SandboxError::Lost("its first process ended".into()))?);
-    Ok(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code))
 }
 
 #[async_trait]
 impl Control for Handle {
     async fn wait(&self) -> Result<Exit, SandboxError> {
         let read = || async {
-            loop {
-                match self.hear().await {
-                    Some(wire::ALONE | wire::NOT_ALONE) => {}
-                    status => return exit_of(status),
-                }
-            }
+            let mut raw = [0; 4];
+            let read = self.line.async_io(Interest::READABLE, || Ok(rustix::io::read(&self.line, &mut raw)?)).await;
+            read.ok()
+                .filter(|length| *length == 4)
+                .ok_or_else(|| SandboxError::Lost("its first process ended".into()))?;
+            let status = ExitStatus::from_raw(i32::from_be_bytes(raw));
+            Ok(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code))
         };
         self.exit.get_or_init(read).await.clone()
     }
 
+    /// Orphans become the init's children, so beside any other of those it is not known to be.
     async fn is_alone(&self) -> bool {
-        let _ = rustix::io::write(&self.line, &[wire::ASK_ALONE]);
-        match self.hear().await {
-            Some(answer @ (wire::ALONE | wire::NOT_ALONE)) => answer == wire::ALONE,
-            status => {
-                let _ = self.exit.set(exit_of(status));
-                false
-            }
-        }
+        let count = |list| {
+            let mut pids = [0; 64];
+            let length = rustix::io::pread(list, &mut pids, 0).ok()?;
+            Some(pids[..length].iter().filter(|byte| **byte == b' ').count())
+        };
+        // In this order, a process that is orphaned meanwhile is in one list or the other.
+        self.children.as_ref().is_some_and(|[own, inits]| count(own) == Some(0) && count(inits) == Some(1))
+            && self.wait().now_or_never().is_none()
     }
 
     fn signal(&self, signal: Signal) {

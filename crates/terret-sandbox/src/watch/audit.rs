@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
+use super::stamp::Stamp;
 use super::{Covers, Shield, Sight, git, git_config, shielded};
 use crate::policy::{Policy, within};
 
@@ -25,6 +26,8 @@ enum Entry {
 }
 
 type Snapshot = BTreeMap<PathBuf, Entry>;
+/// Each path that a snapshot looked at, and how it was if it was there.
+type Stamps = Vec<(PathBuf, Option<Stamp>)>;
 
 /// One session's record of the closed paths, as they were last known to be right.
 #[derive(Default)]
@@ -35,6 +38,8 @@ pub(crate) struct Audit {
     /// The closed paths of repositories that the session made. Settings that run nothing may change there.
     made: BTreeSet<PathBuf>,
     trusted: Snapshot,
+    /// While these hold, `trusted` is still so.
+    stamps: Option<Stamps>,
 }
 
 /// How the closed paths stand now.
@@ -54,10 +59,22 @@ impl Audit {
     }
 
     /// None if all is as it was.
-    pub(crate) fn inspect(&self, sight: &Sight) -> Option<Findings> {
-        let now = snapshot(sight.git.closed.union(&self.elsewhere));
-        (now != self.trusted || sight.git.closed != self.closed)
-            .then(|| Findings { closed: sight.git.closed.clone(), now })
+    pub(crate) fn inspect(&mut self, sight: &Sight, held: &Covers) -> Option<Findings> {
+        let same_paths = sight.git.closed == self.closed;
+        if same_paths && self.is_untouched(held) {
+            return None;
+        }
+        let (now, stamps) = snapshot(sight.git.closed.union(&self.elsewhere));
+        let same = same_paths && now == self.trusted;
+        self.stamps = stamps.filter(|_| same);
+        (!same).then(|| Findings { closed: sight.git.closed.clone(), now })
+    }
+
+    /// A write through a mapping need not change a stamp, so a file that a command could map is always read.
+    fn is_untouched(&self, held: &Covers) -> bool {
+        let (shut, Some(stamps)) = (shielded(held, Shield::Close), &self.stamps) else { return false };
+        self.trusted.keys().all(|file| shut.iter().any(|shut| file.starts_with(shut)))
+            && stamps.iter().all(|(path, stamp)| path.symlink_metadata().ok().as_ref().map(Stamp::of) == *stamp)
     }
 
     /// Takes things as they now stand to be the user's wish.
@@ -65,7 +82,7 @@ impl Audit {
         self.git_folders.clone_from(&sight.git.folders);
         self.closed.clone_from(&sight.git.closed);
         self.elsewhere = sight.git.elsewhere(&policy.host, &policy.write);
-        self.trusted = snapshot(self.closed.union(&self.elsewhere));
+        (self.trusted, self.stamps) = snapshot(self.closed.union(&self.elsewhere));
     }
 
     /// Puts back what commands changed, and says what that was. What a mount `held` shut, the user changed.
@@ -130,10 +147,16 @@ impl Audit {
     }
 }
 
-fn snapshot<'a>(closed: impl Iterator<Item = &'a PathBuf>) -> Snapshot {
+/// It gives no stamps if one is too new to rely on.
+fn snapshot<'a>(closed: impl Iterator<Item = &'a PathBuf>) -> (Snapshot, Option<Stamps>) {
     let (mut snapshot, mut pending) = (Snapshot::new(), closed.map(|path| (path.clone(), 0)).collect::<Vec<_>>());
+    let (mut stamps, mut settled) = (Stamps::new(), true);
     while let Some((path, depth)) = pending.pop() {
-        let Ok(found) = path.symlink_metadata() else { continue };
+        let found = path.symlink_metadata().ok();
+        let stamp = found.as_ref().map(Stamp::of);
+        settled &= stamp.is_none_or(|stamp| stamp.is_settled());
+        stamps.push((path.clone(), stamp));
+        let Some(found) = found else { continue };
         if found.is_dir() && depth < DEEPEST {
             let inside = std::fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
             pending.extend(
@@ -147,7 +170,7 @@ fn snapshot<'a>(closed: impl Iterator<Item = &'a PathBuf>) -> Snapshot {
             snapshot.insert(path, entry.unwrap_or(Entry::Other(found.len())));
         }
     }
-    snapshot
+    (snapshot, settled.then_some(stamps))
 }
 
 /// It works from the granted folder down, so that a link on the way cannot lead it outside.

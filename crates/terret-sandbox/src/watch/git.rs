@@ -37,7 +37,7 @@ impl Layout {
         known.iter().filter(|folder| is_real_folder(folder)).for_each(|folder| layout.add(folder, writable, 0));
         for tree in trees {
             let entry = tree.join(".git");
-            let own = if is_real_folder(&entry) {
+            let own = if layout.folders.contains(&entry) || is_real_folder(&entry) {
                 Some(entry)
             } else {
                 layout.closed.insert(entry);

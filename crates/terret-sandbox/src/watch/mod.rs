@@ -3,10 +3,10 @@
 mod audit;
 pub(crate) mod git;
 mod git_config;
+mod stamp;
 mod survey;
 
 use std::collections::BTreeSet;
-
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};

@@ -1,11 +1,11 @@
 //! Finds hidden paths and repositories. After the first walk, a folder is read again only when it has changed.
 
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
+use super::stamp::Stamp;
 use crate::policy::{Policy, outermost};
 
 const DEEPEST: usize = 32;
@@ -15,8 +15,6 @@ const FEW_FOLDERS: usize = 500;
 /// Beyond that, checking them all takes at most one part in this many of the time; the top levels are always checked.
 const DUTY: u32 = 20;
 const TOP_LEVELS: usize = 2;
-/// A change this soon after another may leave a folder's time as it was.
-const TICK: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -34,8 +32,8 @@ pub(super) struct Found {
 
 #[derive(Default)]
 struct Folder {
-    /// Its inode and time of change when it was read, if that can be relied on.
-    stamp: Option<(u64, SystemTime)>,
+    /// As it was when it was read, if that can be relied on.
+    stamp: Option<Stamp>,
     hidden: Vec<OsString>,
     has_git: bool,
     /// In order of name.
@@ -77,12 +75,9 @@ impl Walk<'_> {
     fn check(&mut self, path: &mut PathBuf, folder: &mut Folder, depth: usize) {
         self.checked += 1;
         let Ok(found) = path.symlink_metadata() else { return };
-        let changed_at = SystemTime::UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
-        let stamp = Some((found.ino(), changed_at));
+        let stamp = Some(Stamp::of(&found));
         if folder.stamp != stamp {
-            // File systems that keep whole seconds need a longer wait.
-            let tick = if found.ctime_nsec() == 0 { Duration::from_secs(2) } else { TICK };
-            folder.stamp = stamp.filter(|_| changed_at.elapsed().is_ok_and(|age| age > tick));
+            folder.stamp = stamp.filter(Stamp::is_settled);
             self.read(path, folder);
         }
         for (name, inner) in &mut folder.folders {
