@@ -97,7 +97,7 @@ pub trait Control: Send + Sync {
     async fn wait(&self) -> Result<Exit, SandboxError>;
 
     /// Whether it is known to run still, with nothing that it started. If so, all that has been written to `stdout` can
-    /// be read without waiting. Do not ask while a [`wait`](Self::wait) is under way.
+    /// be read without waiting. Keep reading that meanwhile, and do not ask while a [`wait`](Self::wait) is under way.
     async fn is_alone(&self) -> bool {
         false
     }

@@ -6,20 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use bollard::container::AttachContainerResults;
 use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, Mount, MountType};
 use bollard::query_parameters::AttachContainerOptions;
-use futures::StreamExt;
 use rustix::process::{getegid, geteuid};
 use terret_core::prelude::*;
 use terret_core::seam::{Process, SandboxError, Spec};
-use tokio::io::AsyncWriteExt;
-use tokio::sync::{mpsc, watch};
-use tokio::time::timeout;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::Bridge;
 use super::engine::{Engine, LABEL};
+use super::keeper::Keeper;
 use super::{Docker, exec};
 use crate::proxy::Proxy;
 use crate::row::{Boot, Instance};
@@ -36,13 +31,6 @@ pub(super) struct Container {
     pub keeper: Arc<Keeper>,
     marks: AtomicU32,
     proxy: Option<Proxy>,
-}
-
-/// The line to the container's main process, which `keeper.bash` is.
-pub(super) struct Keeper {
-    orders: mpsc::UnboundedSender<String>,
-    answers: watch::Receiver<()>,
-    _task: AbortOnDropHandle<()>,
 }
 
 impl Container {
@@ -138,44 +126,6 @@ fn body(engine: &Engine, config: &Docker, order: &Boot<'_>, binds: &[Bind]) -> C
         attach_stdout: Some(true),
         host_config: Some(host_config),
         ..Default::default()
-    }
-}
-
-impl Keeper {
-    async fn greet(AttachContainerResults { mut output, mut input }: AttachContainerResults) -> Result<Self, BoxError> {
-        let mut said = String::new();
-        // Bash may warn of something first, such as a missing locale.
-        while !said.ends_with("ready\n") {
-            match timeout(PATIENCE, output.next()).await? {
-                Some(piece) if said.len() < 4096 => said += &piece?.to_string(),
-                _ => return Err(said.trim().into()),
-            }
-        }
-        let ((orders, mut ordered), (answer, answers)) = (mpsc::unbounded_channel::<String>(), watch::channel(()));
-        let relay = async move {
-            loop {
-                tokio::select! {
-                    Some(order) = ordered.recv() => drop(input.write_all(order.as_bytes()).await),
-                    piece = output.next() => match piece {
-                        Some(Ok(_)) => answer.send_replace(()),
-                        _ => return,
-                    },
-                }
-            }
-        };
-        Ok(Self { orders, answers, _task: AbortOnDropHandle::new(tokio::spawn(relay)) })
-    }
-
-    pub(super) fn order(&self, line: String) {
-        let _ = self.orders.send(line + "\n");
-    }
-
-    /// Whether it runs, and so has carried out every earlier order.
-    pub(super) async fn answers(&self) -> bool {
-        let mut answers = self.answers.clone();
-        answers.mark_unchanged();
-        self.order("PING".into());
-        matches!(timeout(PATIENCE, answers.changed()).await, Ok(Ok(())))
     }
 }
 

@@ -10,15 +10,18 @@ use futures::future::{BoxFuture, Shared};
 use terret_core::prelude::*;
 use terret_core::seam::{Control, Exit, Io, Process, SandboxError, Signal, Spec};
 use tokio::io::{AsyncWriteExt, duplex};
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::container::{Container, Keeper, PATIENCE};
-use super::output;
+use super::container::{Container, PATIENCE};
+use super::keeper::Keeper;
+use super::output::{self, Heard};
 
 const BUFFER: usize = 64 << 10;
-/// How long the output is given to close after an exit. If it stays open, something that was left running holds it.
-const LINGER: Duration = Duration::from_secs(1);
+/// How long the output is given to close after an exit that has left something running, which may not hold it.
+const LINGER: Duration = Duration::from_millis(250);
+/// How long a marker may take to come through the output.
+const MARKER: Duration = Duration::from_secs(1);
 
 pub(super) fn lost() -> SandboxError {
     SandboxError::Lost("its container ended".into())
@@ -62,7 +65,8 @@ async fn start(
 
     let ((stdin, mut typed), (stdout, printed), (stderr, complained)) =
         (duplex(BUFFER), duplex(BUFFER), duplex(BUFFER));
-    let ((ended, announced), watcher) = (oneshot::channel(), keeper.clone());
+    let ((hear, heard), watcher) = (watch::channel(Heard::default()), keeper.clone());
+    let mut announced = heard.clone();
     let mut streams = tokio::spawn(async move {
         // The engine ends the process's input only on a shutdown, which dropping a writer is not.
         let feed = async {
@@ -72,15 +76,19 @@ async fn start(
         };
         tokio::select! {
             () = feed => {}
-            () = output::sort(output, mark, [printed, complained], ended) => {}
+            () = output::sort(output, mark, [printed, complained], hear) => {}
         }
     });
     let running = tokio::spawn(async move {
-        let announced = announced.await;
+        let announced = announced.wait_for(|heard| heard.status.is_some()).await.ok().and_then(|heard| heard.status);
+        // The engine closes no output for two seconds after any process has left its own open.
+        if announced.is_some() && watcher.are_gone(mark).await {
+            streams.abort();
+        }
         let _ = timeout(LINGER, &mut streams).await;
         let status = match announced {
-            Ok(status) => status,
-            Err(_) => status_of(&api, &id).await?,
+            Some(status) => status,
+            None => status_of(&api, &id).await?,
         };
         match status as i32 {
             // A signal is reported as a shell does, and may have been the end of the container.
@@ -89,7 +97,7 @@ async fn start(
         }
     });
     let exit = running.map(|joined| joined.unwrap_or_else(|_| Err(lost()))).boxed().shared();
-    let control = Box::new(Handle { keeper, mark, exit, signalled: AtomicBool::new(false) });
+    let control = Box::new(Handle { keeper, mark, heard, exit, signalled: AtomicBool::new(false) });
     Ok(Process { stdin: Box::new(stdin), stdout: Box::new(stdout), stderr: Box::new(stderr), control })
 }
 
@@ -109,6 +117,7 @@ async fn status_of(api: &bollard::Docker, id: &str) -> Result<i64, SandboxError>
 struct Handle {
     keeper: Arc<Keeper>,
     mark: u32,
+    heard: watch::Receiver<Heard>,
     exit: Shared<BoxFuture<'static, Result<Exit, SandboxError>>>,
     signalled: AtomicBool,
 }
@@ -119,9 +128,15 @@ impl Control for Handle {
         self.exit.clone().await
     }
 
+    async fn is_alone(&self) -> bool {
+        let (mut heard, before) = (self.heard.clone(), self.heard.borrow().markers);
+        self.keeper.is_alone(self.mark).await
+            && matches!(timeout(MARKER, heard.wait_for(|heard| heard.markers > before)).await, Ok(Ok(_)))
+    }
+
     fn signal(&self, signal: Signal) {
         self.signalled.store(true, Ordering::Relaxed);
-        self.keeper.order(format!("{} {}", if signal == Signal::Kill { "KILL" } else { "TERM" }, self.mark));
+        self.keeper.signal(signal, self.mark);
     }
 }
 

@@ -4,6 +4,7 @@ mod bridge;
 mod container;
 mod engine;
 mod exec;
+mod keeper;
 mod output;
 
 use std::num::NonZeroU32;

@@ -6,7 +6,7 @@ use bollard::container::LogOutput;
 use futures::{Stream, StreamExt};
 use terret_core::kernel::BoxError;
 use tokio::io::{AsyncWriteExt, DuplexStream};
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 
 const ACK: u8 = 6;
 const STATUS_DIGITS: usize = 3;
@@ -32,48 +32,58 @@ pub(super) async fn started(mut output: Pieces) -> Result<Pieces, BoxError> {
     Err(said.trim().into())
 }
 
-/// Sends each piece to its own stream until the output closes, and the exit status to `ended` if it is announced.
-/// What nobody reads any more is thrown away.
-pub(super) async fn sort(mut output: Pieces, mark: u32, streams: [DuplexStream; 2], ended: oneshot::Sender<i64>) {
-    let ([mut stdout, mut stderr], mut ending, mut ended) = (streams, Ending::new(mark), Some(ended));
+/// What the wrapper has said so far.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Heard {
+    pub markers: usize,
+    /// The exit status, once all that the process itself wrote has been passed on.
+    pub status: Option<i64>,
+}
+
+/// Sends each piece to its own stream until the output closes. What nobody reads any more is thrown away.
+pub(super) async fn sort(mut output: Pieces, mark: u32, streams: [DuplexStream; 2], heard: watch::Sender<Heard>) {
+    let mut streams = streams.map(|stream| (stream, Sieve::new(mark)));
     while let Some(Ok(piece)) = output.next().await {
-        if let LogOutput::StdErr { message } = piece {
-            let _ = stderr.write_all(&message).await;
-            continue;
-        }
-        let (own, status) = ending.sift(piece.as_ref());
-        let _ = stdout.write_all(&own).await;
-        if let Some((status, ended)) = status.and_then(|status| Some((status, ended.take()?))) {
-            let _ = ended.send(status);
-        }
+        let (stream, sieve) = &mut streams[usize::from(matches!(piece, LogOutput::StdErr { .. }))];
+        let _ = stream.write_all(&sieve.sift(piece.as_ref())).await;
+        let [out, err] = [streams[0].1.heard, streams[1].1.heard];
+        heard.send_replace(Heard { status: err.status.and(out.status), ..out });
     }
-    let _ = stdout.write_all(&ending.held).await;
+    for (mut stream, sieve) in streams {
+        let _ = stream.write_all(&sieve.held).await;
+    }
 }
 
-/// Finds the announcement of the exit, however the output is cut into pieces.
-struct Ending {
+/// Finds the wrapper's words in one stream, however that is cut into pieces.
+struct Sieve {
     tag: Vec<u8>,
-    /// What may be the start of it.
+    /// What may be the start of one.
     held: Vec<u8>,
+    heard: Heard,
 }
 
-impl Ending {
+impl Sieve {
     fn new(mark: u32) -> Self {
-        Self { tag: format!("{}{mark}=", char::from(ACK)).into(), held: Vec::new() }
+        Self { tag: format!("{}{mark}=", char::from(ACK)).into(), held: Vec::new(), heard: Heard::default() }
     }
 
-    /// The process's own bytes so far, and the status once it is whole.
-    fn sift(&mut self, piece: &[u8]) -> (Vec<u8>, Option<i64>) {
-        let mut own = [&std::mem::take(&mut self.held), piece].concat();
-        let could_be = |at: &usize| own[*at] == ACK && own[*at..].iter().zip(&self.tag).all(|(a, b)| a == b);
-        let Some(at) = (0..own.len()).find(could_be) else { return (own, None) };
-        let end = at + self.tag.len() + STATUS_DIGITS;
-        if own.len() < end {
-            self.held = own.split_off(at);
-            return (own, None);
+    /// The process's own bytes so far.
+    fn sift(&mut self, piece: &[u8]) -> Vec<u8> {
+        let (mut own, mut from) = ([&std::mem::take(&mut self.held), piece].concat(), 0);
+        let could_be = |rest: &[u8]| rest[0] == ACK && rest.iter().zip(&self.tag).all(|(a, b)| a == b);
+        while let Some(at) = (from..own.len()).find(|at| could_be(&own[*at..])) {
+            let end = at + self.tag.len() + STATUS_DIGITS;
+            if own.len() < end {
+                self.held = own.split_off(at);
+                break;
+            }
+            match own.drain(at..end).skip(self.tag.len()).map(char::from).collect::<String>().parse() {
+                Ok(status) => self.heard.status = Some(status),
+                Err(_) => self.heard.markers += 1,
+            }
+            from = at;
         }
-        let digits: String = own.drain(at..end).skip(self.tag.len()).map(char::from).collect();
-        (own, digits.parse().ok())
+        own
     }
 }
 
@@ -89,13 +99,13 @@ mod tests {
     }
 
     #[test]
-    fn the_announcement_is_found_in_pieces_of_any_size() {
-        let output = b"a\x0641\x06\x0642=137later";
+    fn the_wrappers_words_are_found_in_pieces_of_any_size() {
+        let output = b"a\x0642=---\x0641\x06\x0642=---\x0642=137later";
         for size in 1..=output.len() {
-            let mut ending = Ending::new(42);
-            let (own, statuses): (Vec<_>, Vec<_>) = output.chunks(size).map(|piece| ending.sift(piece)).unzip();
-            assert_eq!(own.concat(), b"a\x0641\x06later");
-            assert_eq!(statuses.into_iter().flatten().collect::<Vec<_>>(), [137]);
+            let mut sieve = Sieve::new(42);
+            let own: Vec<_> = output.chunks(size).flat_map(|piece| sieve.sift(piece)).collect();
+            assert_eq!(own, b"a\x0641\x06later");
+            assert_eq!((sieve.heard.markers, sieve.heard.status), (2, Some(137)));
         }
     }
 }

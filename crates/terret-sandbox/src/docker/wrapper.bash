@@ -13,10 +13,13 @@ become() {
 
 [[ $2 == terminal ]] && become "$@"
 
-# The engine reports no exit while a child holds the output open, so the exit is announced in the output itself.
+# The engine reports no exit while a child holds the output open, so the exit is announced in each stream itself.
+# SIGUSR1 asks for a marker, which tells the reader that it has all the output so far.
 set -m
 exec 3>&2 2>/dev/null
-(become "$@") 2>&3 3>&-
-status=$?
+trap 'printf "\6%s=---" "$1"; asked=1' USR1
+(become "$@") <&0 2>&3 3>&- &
+until asked=; wait $!; status=$?; [[ -z $asked ]]; do :; done
 printf '\6%s=%03d' "$1" "$status"
+printf '\6%s=%03d' "$1" "$status" >&3
 exit "$status"

@@ -1,7 +1,11 @@
+use std::time::Duration;
+
+use futures::FutureExt;
 use serde_json::json;
 use terret_core::kernel::{Descriptor, Finding};
 use terret_core::seam::{Exit, Io, SandboxError, Signal};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
 
 use crate::rig::{Kind, Rig, Sleep, until};
 
@@ -11,6 +15,8 @@ crate::in_each!([native, native_user, landlock, landlock_user, docker, none]: [
     what_cannot_start_says_why,
     a_kill_reaches_all_that_the_process_started_and_no_other,
     the_exit_does_not_wait_for_a_child_that_holds_the_output,
+    an_earlier_survivor_does_not_hold_the_output_open,
+    a_process_is_alone_until_it_leaves_something_running,
     dropping_the_handle_kills,
     closing_the_session_ends_what_was_left_running,
     no_secret_or_descriptor_is_inherited,
@@ -81,6 +87,34 @@ async fn the_exit_does_not_wait_for_a_child_that_holds_the_output(kind: Kind) {
     process.stdout.read_to_string(&mut output).await.unwrap();
     assert_eq!(output, "own");
     rig.shutdown().await;
+}
+
+async fn an_earlier_survivor_does_not_hold_the_output_open(kind: Kind) {
+    let rig = kind.boot().await;
+    let earlier = rig.spawn(&format!("{} &", Sleep::new())).await;
+    earlier.control.wait().await.unwrap();
+    let mut process = rig.spawn("printf own").await;
+    process.control.wait().await.unwrap();
+    let mut output = String::new();
+    timeout(Duration::from_millis(500), process.stdout.read_to_string(&mut output)).await.unwrap().unwrap();
+    assert_eq!(output, "own");
+    rig.shutdown().await;
+}
+
+async fn a_process_is_alone_until_it_leaves_something_running(kind: Kind) {
+    for leave in ["sleep 300 &", "(setsid sleep 300 &)"] {
+        let rig = kind.boot().await;
+        let mut process = rig.spawn(r#"while read -r line; do eval "$line"; printf . >&2; done"#).await;
+        for (command, alone) in [("sleep 0; printf %9999s", true), (leave, false)] {
+            process.stdin.write_all(format!("{command}\n").as_bytes()).await.unwrap();
+            process.stderr.read_u8().await.unwrap();
+            assert_eq!(process.control.is_alone().await, alone, "{command}");
+            if alone {
+                process.stdout.read_exact(&mut [0; 9999]).now_or_never().unwrap().unwrap();
+            }
+        }
+        rig.shutdown().await;
+    }
 }
 
 async fn dropping_the_handle_kills(kind: Kind) {

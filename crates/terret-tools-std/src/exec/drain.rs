@@ -7,6 +7,7 @@ use futures::FutureExt;
 use terret_core::CancellationToken;
 use terret_core::seam::{Control, Exit, SandboxError};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::task::unconstrained;
 
 use super::state::Report;
 
@@ -52,8 +53,15 @@ pub(super) async fn until_done(
         _ = drain(stdout, &never, &mut sink) => {}
         _ = control.wait() => {}
     }
-    if report.is_done() && control.is_alone().await {
-        while chunk.len() < LINGER.1 && matches!(stdout.read_buf(&mut chunk).now_or_never(), Some(Ok(1..))) {}
+    let stays = report.is_done()
+        && tokio::select! {
+            biased;
+            alone = control.is_alone() => alone,
+            _ = drain(stdout, &never, &mut sink) => false,
+        };
+    if stays {
+        let mut read_ready = |chunk: &mut Vec<u8>| unconstrained(stdout.read_buf(chunk)).now_or_never();
+        while chunk.len() < LINGER.1 && matches!(read_ready(&mut chunk), Some(Ok(1..))) {}
         sink(&chunk);
         return Ended { exit: Ok(Exit::Code(0)), left: Left::Shell };
     }
