@@ -1,17 +1,30 @@
-//! Packs the executable's relocations, which makes it a megabyte smaller and quicker to start.
+//! Asks the linker for an executable that starts sooner, as far as this machine's linker and C library can oblige.
 
 use std::env::var;
+use std::path::Path;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
-    // An older C library cannot load such an executable, and the target's is known only if it is this machine's.
-    if var("HOST") == var("TARGET") && glibc().is_some_and(|minor| minor >= 36) {
-        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    println!("cargo::rerun-if-changed=start.ld");
+    if var("PROFILE").as_deref() != Ok("release") || var("HOST") != var("TARGET") {
+        return;
+    }
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("start.ld");
+    for argument in ["-Wl,-z,pack-relative-relocs".into(), format!("-T{}", script.display())] {
+        if links_and_runs(&argument) == Some(true) {
+            println!("cargo::rustc-link-arg-bins={argument}");
+        }
     }
 }
 
-fn glibc() -> Option<u32> {
-    let version = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout;
-    str::from_utf8(&version).ok()?.trim().strip_prefix("glibc 2.")?.parse().ok()
+/// Tries the argument on an empty program.
+fn links_and_runs(argument: &str) -> Option<bool> {
+    let program = Path::new(&var("OUT_DIR").ok()?).join("probe");
+    let source = program.with_extension("rs");
+    std::fs::write(&source, "fn main() {}").ok()?;
+    let mut rustc = Command::new(var("RUSTC").ok()?);
+    rustc.args(var("CARGO_ENCODED_RUSTFLAGS").ok()?.split_terminator('\x1f'));
+    rustc.args(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.arg(format!("-Clink-arg={argument}")).arg(source).arg("-o").arg(&program);
+    Some(rustc.output().ok()?.status.success() && Command::new(program).output().ok()?.status.success())
 }

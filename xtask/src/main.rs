@@ -4,6 +4,7 @@
 
 mod bench;
 mod dist;
+mod layout;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -18,6 +19,8 @@ enum Task {
     Bench(bench::Args),
     /// Make a release archive, and the ACP registry's manifest and icon, in target/dist
     Dist(dist::Args),
+    /// List the code that `trt` starts with, for the linker. It needs Valgrind
+    Layout(layout::Args),
     #[command(hide = true)]
     McpServer,
 }
@@ -26,6 +29,7 @@ fn main() -> Result {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
         Task::Dist(args) => dist::run(&args),
+        Task::Layout(args) => layout::run(&args),
         Task::McpServer => bench::serve_mcp(),
     }
 }
