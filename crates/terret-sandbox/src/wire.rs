@@ -114,6 +114,9 @@ pub(crate) enum Fault {
     /// The system does not give this user namespaces that work.
     #[error("{0}")]
     Refused(String),
+    /// A command has renamed a folder above one of its base's mounts.
+    #[error("{} was moved inside the sandbox", .0.display())]
+    Moved(PathBuf),
     #[error("its helper process has gone ({0})")]
     Gone(String),
 }

@@ -20,6 +20,7 @@ use crate::proxy::Proxy;
 use crate::row::{Boot, Instance};
 use crate::wire::Bind;
 
+const KEEPER: &str = concat!(include_str!("marks.bash"), include_str!("keeper.bash"));
 const HOME: &str = "/home/sandbox";
 /// The rest of the user's environment describes the host, not the image.
 const PASSED: [&str; 5] = ["TZ", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
@@ -114,7 +115,7 @@ fn body(engine: &Engine, config: &Docker, order: &Boot<'_>, binds: &[Bind]) -> C
     let writable = roots.filter(|root| rustix::fs::access(*root, rustix::fs::Access::WRITE_OK).is_ok());
     ContainerCreateBody {
         image: Some(config.image.clone()),
-        entrypoint: Some(["bash", "-c", include_str!("keeper.bash"), "keeper"].map(String::from).into()),
+        entrypoint: Some(["bash", "-c", KEEPER, "keeper"].map(String::from).into()),
         cmd: Some(writable.map(|root| text(root)).collect()),
         env: Some(env.map(|(name, value)| format!("{name}={value}")).collect()),
         user: Some(if engine.is_rootless() { "0:0".into() } else { format!("{}:{}", geteuid(), getegid()) }),

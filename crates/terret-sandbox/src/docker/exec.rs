@@ -17,6 +17,7 @@ use super::container::{Container, PATIENCE};
 use super::keeper::Keeper;
 use super::output::{self, Heard};
 
+const WRAPPER: &str = concat!(include_str!("marks.bash"), include_str!("wrapper.bash"));
 const BUFFER: usize = 64 << 10;
 /// How long the output is given to close after an exit that has left something running, which may not hold it.
 const LINGER: Duration = Duration::from_millis(250);
@@ -42,8 +43,7 @@ async fn start(
 ) -> Result<Process, BoxError> {
     let (tty, cwd) = (spec.io != Io::Pipes, spec.cwd.to_string_lossy());
     let io = if tty { "terminal" } else { "pipes" };
-    let wrapper =
-        ["bash", "-c", include_str!("wrapper.bash"), "wrapper", &mark.to_string(), io, &cwd].map(String::from);
+    let wrapper = ["bash", "-c", WRAPPER, "wrapper", &mark.to_string(), io, &cwd].map(String::from);
     let options = CreateExecOptions {
         cmd: Some(wrapper.into_iter().chain(spec.argv).collect()),
         env: Some(spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
@@ -81,10 +81,6 @@ async fn start(
     });
     let running = tokio::spawn(async move {
         let announced = announced.wait_for(|heard| heard.status.is_some()).await.ok().and_then(|heard| heard.status);
-        // The engine closes no output for two seconds after any process has left its own open.
-        if announced.is_some() && watcher.are_gone(mark).await {
-            streams.abort();
-        }
         let _ = timeout(LINGER, &mut streams).await;
         let status = match announced {
             Some(status) => status,

@@ -6,25 +6,7 @@ for folder; do
     [[ -w $folder ]] || { echo "$folder cannot be written by user $UID of the container"; exit 1; }
 done
 echo ready
-
-# Lists in `found` each process whose soft limit on file locks is the mark. It fails if one went while it looked, as
-# that may have left a child which it did not see.
-find_marked() {
-    local limits text whole=0
-    found=()
-    for limits in /proc/[0-9]*/limits; do
-        text=
-        read -r -d '' text <"$limits"
-        [[ $text ]] || whole=1
-        [[ $text == *" $1 "* ]] && found+=("${limits//[^0-9]/}")
-    done 2>/dev/null
-    return "$whole"
-}
-
-# Whether exactly this many processes wear the mark.
-count_is() {
-    { find_marked "$1" || find_marked "$1" || find_marked "$1"; } && [[ ${#found[@]} == "$2" ]]
-}
+found=()
 
 # Signals each marked process, and fails if there was none left to signal.
 send() {
@@ -49,7 +31,6 @@ while read -r order mark; do
     sent=' '
     case $order in
         PING) printf y ;;
-        GONE) count_is "$mark" 0 && printf y || printf n ;;
         ALONE) count_is "$mark" 1 && flush && printf y || printf n ;;
         KILL) while send KILL "$mark"; do :; done ;;
         *) send "$order" "$mark" ;;

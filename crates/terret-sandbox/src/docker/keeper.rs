@@ -64,12 +64,7 @@ impl Keeper {
         self.ask("PING\n".into()).await
     }
 
-    /// Whether it is known that no process wears the mark.
-    pub(super) async fn are_gone(&self, mark: u32) -> bool {
-        self.ask(format!("GONE {mark}\n")).await
-    }
-
-    /// Whether it is known that just one does. If so, a marker follows that process's output so far.
+    /// Whether it is known that just one process wears the mark. If so, a marker follows its output so far.
     pub(super) async fn is_alone(&self, mark: u32) -> bool {
         self.ask(format!("ALONE {mark}\n")).await
     }

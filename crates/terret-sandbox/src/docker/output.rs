@@ -9,7 +9,7 @@ use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::sync::watch;
 
 const ACK: u8 = 6;
-const STATUS_DIGITS: usize = 3;
+const WORD_LENGTH: usize = 3;
 
 pub(super) type Pieces = Pin<Box<dyn Stream<Item = Result<LogOutput, bollard::errors::Error>> + Send>>;
 
@@ -36,6 +36,8 @@ pub(super) async fn started(mut output: Pieces) -> Result<Pieces, BoxError> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Heard {
     pub markers: usize,
+    /// Nothing is left that could write.
+    is_over: bool,
     /// The exit status, once all that the process itself wrote has been passed on.
     pub status: Option<i64>,
 }
@@ -48,6 +50,10 @@ pub(super) async fn sort(mut output: Pieces, mark: u32, streams: [DuplexStream; 
         let _ = stream.write_all(&sieve.sift(piece.as_ref())).await;
         let [out, err] = [streams[0].1.heard, streams[1].1.heard];
         heard.send_replace(Heard { status: err.status.and(out.status), ..out });
+        // The engine closes no output for two seconds after any process has left its own open.
+        if out.is_over && heard.borrow().status.is_some() {
+            break;
+        }
     }
     for (mut stream, sieve) in streams {
         let _ = stream.write_all(&sieve.held).await;
@@ -72,14 +78,15 @@ impl Sieve {
         let (mut own, mut from) = ([&std::mem::take(&mut self.held), piece].concat(), 0);
         let could_be = |rest: &[u8]| rest[0] == ACK && rest.iter().zip(&self.tag).all(|(a, b)| a == b);
         while let Some(at) = (from..own.len()).find(|at| could_be(&own[*at..])) {
-            let end = at + self.tag.len() + STATUS_DIGITS;
+            let end = at + self.tag.len() + WORD_LENGTH;
             if own.len() < end {
                 self.held = own.split_off(at);
                 break;
             }
-            match own.drain(at..end).skip(self.tag.len()).map(char::from).collect::<String>().parse() {
-                Ok(status) => self.heard.status = Some(status),
-                Err(_) => self.heard.markers += 1,
+            match &*own.drain(at..end).skip(self.tag.len()).map(char::from).collect::<String>() {
+                "---" => self.heard.markers += 1,
+                "end" => self.heard.is_over = true,
+                digits => self.heard.status = digits.parse().ok(),
             }
             from = at;
         }

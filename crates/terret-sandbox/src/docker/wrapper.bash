@@ -20,6 +20,8 @@ exec 3>&2 2>/dev/null
 trap 'printf "\6%s=---" "$1"; asked=1' USR1
 (become "$@") <&0 2>&3 3>&- &
 until asked=; wait $!; status=$?; [[ -z $asked ]]; do :; done
+# With nothing left running, no more output can follow.
+count_is "$1" 0 && printf '\6%s=end' "$1"
 printf '\6%s=%03d' "$1" "$status"
 printf '\6%s=%03d' "$1" "$status" >&3
 exit "$status"

@@ -48,22 +48,25 @@ impl Confinement for () {}
 pub(super) struct Ready {
     pub confinement: Arc<dyn Confinement>,
     pub landlock: bool,
+    /// Whether it has a PID namespace.
+    pub apart: bool,
     pub fds: Vec<OwnedFd>,
 }
 
 impl Ready {
     pub(super) fn unconfined(setup: &Setup) -> Result<Self, Fault> {
         let listener = setup.proxy.then(super::proxy_listener).transpose().map_err(Fault::of("the proxy's port"))?;
-        Ok(Self { confinement: Arc::new(()), landlock: false, fds: listener.map(OwnedFd::from).into_iter().collect() })
+        let fds = listener.map(OwnedFd::from).into_iter().collect();
+        Ok(Self { confinement: Arc::new(()), landlock: false, apart: false, fds })
     }
 }
 
 /// Answers the request that made this process, and serves until the end.
 pub(super) fn run(control: UnixStream, setup: &Setup, ready: Result<Ready, Fault>) {
     match ready {
-        Ok(Ready { confinement, landlock, fds }) => {
+        Ok(Ready { confinement, landlock, apart, fds }) => {
             wire::reply(&control, Ok((landlock, fds)));
-            let _closed = serve(&control, &setup.env, &*confinement);
+            let _closed = serve(&control, &setup.env, &*confinement, apart);
             family::end_all();
         }
         Err(fault) => wire::reply::<bool>(&control, Err(fault)),
@@ -73,7 +76,12 @@ pub(super) fn run(control: UnixStream, setup: &Setup, ready: Result<Ready, Fault
     }
 }
 
-fn serve(control: &UnixStream, env: &[(OsString, OsString)], confinement: &dyn Confinement) -> io::Result<()> {
+fn serve(
+    control: &UnixStream,
+    env: &[(OsString, OsString)],
+    confinement: &dyn Confinement,
+    apart: bool,
+) -> io::Result<()> {
     let reaper = Reaper::new()?;
     let (mut children, mut mark) = (Vec::<Child>::new(), Mark(1 << 30));
     loop {
@@ -95,7 +103,7 @@ fn serve(control: &UnixStream, env: &[(OsString, OsString)], confinement: &dyn C
             Order::LastWrite => wire::reply(&line, Ok((confinement.last_write(), Vec::new()))),
             Order::Spawn(program) => {
                 mark.0 += 1;
-                match spawn(&program, env, mark) {
+                match spawn(&program, env, mark, apart) {
                     Ok((pid, fds)) => {
                         wire::reply(&line, Ok(((), fds)));
                         children.push(Child { pid, mark, line, running: true, signalled: false });
@@ -139,8 +147,7 @@ impl Drop for Child {
     }
 }
 
-/// On pipes, nothing here makes the standard library fork: it spawns without copying this process.
-fn spawn(program: &Program, env: &[(OsString, OsString)], mark: Mark) -> io::Result<(Pid, Vec<OwnedFd>)> {
+fn spawn(program: &Program, env: &[(OsString, OsString)], mark: Mark, apart: bool) -> io::Result<(Pid, Vec<OwnedFd>)> {
     let (name, arguments) = program.argv.split_first().ok_or_else(|| io::Error::other("no program was named"))?;
     let own = program.env.iter().map(|(name, value)| (name.as_ref(), value.as_ref()));
     let inherited = env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
@@ -152,21 +159,30 @@ fn spawn(program: &Program, env: &[(OsString, OsString)], mark: Mark) -> io::Res
         Some((rows, columns)) => {
             let (master, slave) = open_terminal(rows, columns)?;
             command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave);
-            let take_terminal = || {
-                rustix::process::setsid()?;
-                Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
-            };
-            // SAFETY: the closure makes system calls, and neither allocates nor locks.
-            unsafe { command.pre_exec(take_terminal) };
             vec![master]
         }
         None => {
             let (input, output, errors) = (io::pipe()?, io::pipe()?, io::pipe()?);
-            // The helpers' own session has no terminal.
-            command.stdin(input.0).stdout(output.1).stderr(errors.1).process_group(0);
+            command.stdin(input.0).stdout(output.1).stderr(errors.1);
             vec![input.1.into(), output.0.into(), errors.0.into()]
         }
     };
+    let on_terminal = program.terminal.is_some();
+    let lead_session = move || {
+        rustix::process::setsid()?;
+        if on_terminal {
+            rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+        }
+        Ok(())
+    };
+    if apart && !on_terminal {
+        // The helpers' session has no terminal, and its other members are out of sight. A new one would take a fork,
+        // and be a scheduling group, of which Linux balances many badly.
+        command.process_group(0);
+    } else {
+        // SAFETY: the closure makes system calls, and neither allocates nor locks.
+        unsafe { command.pre_exec(lead_session) };
+    }
     // The child inherits it.
     mark.wear();
     let pid = Pid::from_child(&command.spawn()?);

@@ -1,8 +1,10 @@
 //! Forks a process for each request, until Terret's end of the socket closes.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal};
 
@@ -16,6 +18,8 @@ use crate::wire::{self, Fault, Incoming, Launch, Mount, Setup};
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has namespaces"))]
 pub(super) struct Base {
     pub mounts: Vec<Mount>,
+    /// The device and inode that were mounted at each place.
+    pub placed: BTreeMap<PathBuf, (u64, u64)>,
     /// Whether the root of its user namespace stands for the real one, over every user's files.
     pub every_id: bool,
     pub kept: Vec<OwnedFd>,
@@ -80,7 +84,7 @@ fn carry_out(Incoming { request, fds, line }: Incoming<Launch>, base: Option<&Ba
             Err(fault) => answer(Err(fault)),
         },
         #[cfg(target_os = "linux")]
-        (Launch::Cover(binds), Some(_)) => answer(linux::cover_inside(&fds, &binds)),
+        (Launch::Cover(binds), Some(base)) => answer(linux::cover_inside(&fds, base, &binds)),
         #[cfg(target_os = "linux")]
         (Launch::Refresh, Some(base)) => {
             linux::refresh(&base.mounts);

@@ -45,6 +45,11 @@ impl Bases {
         *newest = Arc::downgrade(&base);
         Ok(base)
     }
+
+    /// No later sandbox is to use the newest base.
+    pub(super) async fn retire(&self) {
+        *self.0.lock().await = Weak::new();
+    }
 }
 
 impl Base {

@@ -25,8 +25,15 @@ struct Apart {
 }
 
 pub(super) async fn boot(launcher: &Launcher, bases: &Bases, order: &Boot<'_>) -> Result<Arc<dyn Instance>, Fault> {
+    match boot_from(bases.current(launcher, order.policy).await?, order).await {
+        Err(Fault::Moved(_)) => bases.retire().await,
+        booted => return booted,
+    }
+    boot_from(bases.current(launcher, order.policy).await?, order).await
+}
+
+async fn boot_from(base: Arc<Base>, order: &Boot<'_>) -> Result<Arc<dyn Instance>, Fault> {
     let policy = order.policy;
-    let base = bases.current(launcher, policy).await?;
     let write = SCRATCH.iter().chain(&["/dev"]).map(PathBuf::from).chain([base.home.clone()]);
     let (write, covers) = (write.chain(policy.write.clone()).collect(), binds(policy, &order.covers)?);
     let jail = Jail { read: vec!["/".into()], write, offline: !order.grants.online, covers };

@@ -10,6 +10,7 @@ crate::in_each!([native, native_user]: [
     they_share_what_is_fetched,
     a_new_one_sees_the_host_as_it_now_is,
     one_goes_on_when_the_other_has_closed,
+    moving_a_mount_uncovers_nothing,
 ]);
 
 async fn they_share_no_scratch_space_process_terminal_or_network(kind: Kind) {
@@ -57,5 +58,20 @@ async fn one_goes_on_when_the_other_has_closed(kind: Kind) {
     rig.ctx().get::<Sessions>().unwrap().close(first.id()).await;
     rig.write(".env", "private");
     assert_eq!(rig.ok("! cat .env 2> /dev/null; cat /tmp/own").await, "kept\n");
+    rig.shutdown().await;
+}
+
+async fn moving_a_mount_uncovers_nothing(kind: Kind) {
+    let builder = kind.builder(json!({"write": ["~/src/lib"]})).file("~/src/lib/f", "real");
+    let mut rig = Rig(builder.file(".env", "private").boot().await);
+    rig.ok("mv ~/src ~/old; mkdir -p ~/src/lib").await;
+    rig.open_another().await;
+    assert_eq!(rig.ok("cat ~/src/lib/f; ls ~/old/lib").await, "real");
+
+    // The project lies in the sandbox's scratch space.
+    rig.ok(r#"mv "${PWD%/*}" /tmp/moved; mkdir -p "$PWD"; touch "$PWD/new.pem""#).await;
+    rig.write("new.pem", "private");
+    let ran = rig.run("cat /tmp/moved/project/new.pem new.pem").await;
+    assert!(!ran.text.contains("private") && ran.note.contains("restarted"), "{ran:?}");
     rig.shutdown().await;
 }

@@ -17,6 +17,7 @@ crate::in_each!([native, native_user, landlock, landlock_user, docker, none]: [
     the_exit_does_not_wait_for_a_child_that_holds_the_output,
     an_earlier_survivor_does_not_hold_the_output_open,
     a_process_is_alone_until_it_leaves_something_running,
+    what_a_child_prints_just_after_the_exit_is_kept,
     dropping_the_handle_kills,
     closing_the_session_ends_what_was_left_running,
     no_secret_or_descriptor_is_inherited,
@@ -115,6 +116,14 @@ async fn a_process_is_alone_until_it_leaves_something_running(kind: Kind) {
         }
         rig.shutdown().await;
     }
+}
+
+async fn what_a_child_prints_just_after_the_exit_is_kept(kind: Kind) {
+    let rig = kind.boot().await;
+    for _ in 0..20 {
+        assert_eq!(rig.ok("seq 1 30000 > >(tac)").await.lines().count(), 30000);
+    }
+    rig.shutdown().await;
 }
 
 async fn dropping_the_handle_kills(kind: Kind) {

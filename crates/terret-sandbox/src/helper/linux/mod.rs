@@ -1,6 +1,7 @@
 //! Confinement on Linux. The init confines itself once, and every process that it starts inherits that.
 
 mod broker;
+mod covers;
 mod filter;
 mod mounts;
 mod namespaces;
@@ -27,16 +28,17 @@ use crate::wire::{Fault, Jail, Mount, Setup};
 /// Makes a base of this process, which is already in its new namespaces.
 pub(super) fn enter_base(mounts: Vec<Mount>, kept: Vec<OwnedFd>) -> Result<Base, Fault> {
     let every_id = namespaces::has_every_id();
-    mounts::enter(&mounts)?;
-    Ok(Base { mounts, every_id, kept })
+    let placed = mounts::enter(&mounts)?;
+    Ok(Base { mounts, placed, every_id, kept })
 }
 
 /// Confines this process, which is already in its new namespaces if it has a base.
 pub(super) fn confine(setup: &Setup, jail: &Jail, base: Option<&Base>) -> Result<Ready, Fault> {
     let mut space = None;
     if let Some(base) = base {
+        covers::check_places(base)?;
         mounts::make_own(&base.mounts)?;
-        mounts::cover(&jail.covers)?;
+        covers::apply(base, &jail.covers)?;
         mounts::refresh(&base.mounts);
         if jail.offline {
             namespaces::raise_loopback().map_err(refused("raising loopback"))?;
@@ -44,6 +46,7 @@ pub(super) fn confine(setup: &Setup, jail: &Jail, base: Option<&Base>) -> Result
         space = Some(File::open("/proc/self/ns/mnt").map_err(refused("opening the mount namespace"))?);
     }
     let mut ready = Ready::unconfined(setup)?;
+    ready.apart = base.is_some();
     drop_privileges(base.is_some_and(|base| base.every_id)).map_err(Fault::of("dropping privileges"))?;
     ready.landlock = match restrict_files(jail, base.is_some()) {
         Ok(()) => true,

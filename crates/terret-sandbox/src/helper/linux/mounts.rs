@@ -1,8 +1,9 @@
 //! Builds a sandbox's file system: an empty root, with only what is named.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType};
@@ -13,7 +14,7 @@ use rustix::mount::{
 
 use super::{checked, refused};
 use crate::policy::within;
-use crate::wire::{Bind, Fault, Mount, Source};
+use crate::wire::{Fault, Mount, Source};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -23,8 +24,8 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("stdout", "/proc/self/fd/1"),
     ("stderr", "/proc/self/fd/2"),
 ];
-const WRITABLE: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
-const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
+pub(super) const WRITABLE: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+pub(super) const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 
 /// What is about to be put in place: mounts that are not yet attached, and links.
 struct Parts {
@@ -32,19 +33,26 @@ struct Parts {
     links: Vec<(PathBuf, PathBuf)>,
 }
 
-/// Makes these mounts the root of this process, a base.
+/// Makes these mounts the root of this process, a base. Gives the device and inode of each that is the host's.
 ///
 /// Every source is taken first, and attached only once the host's tree has gone. So a link that a command left in a
 /// writable folder can lead nowhere but into the sandbox.
-pub(super) fn enter(mounts: &[Mount]) -> Result<(), Fault> {
+pub(super) fn enter(mounts: &[Mount]) -> Result<BTreeMap<PathBuf, (u64, u64)>, Fault> {
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     mount::mount_change("/", private).map_err(refused("mounting"))?;
     let mut parts = Parts::of_the_kernel()?;
     parts.add_devices().map_err(refused("mounting /dev"))?;
-    mounts.iter().try_for_each(|(at, source)| parts.add(at, source))?;
+    let mut placed = BTreeMap::new();
+    for (at, source) in mounts {
+        parts.add(at, source)?;
+        if let (Source::Host { .. } | Source::Layered { .. }, Some((_, tree))) = (source, parts.trees.last()) {
+            placed.insert(at.clone(), identity(tree).map_err(Fault::of(at.display()))?);
+        }
+    }
     let root = swap_root().map_err(refused("changing the root"))?;
     parts.place()?;
-    restrict(&root, READ_ONLY, 0).map_err(Fault::of("/"))
+    restrict(&root, READ_ONLY, 0).map_err(Fault::of("/"))?;
+    Ok(placed)
 }
 
 /// In a copy of a base's mounts, replaces those that a session must not share: `/proc`, terminals and scratch space.
@@ -118,17 +126,6 @@ impl Parts {
     }
 }
 
-/// Mounts over paths that exist. One that has gone meanwhile needs no cover.
-pub(super) fn cover(binds: &[Bind]) -> Result<(), Fault> {
-    for Bind { from, to, writable } in binds {
-        match copy(from, if *writable { WRITABLE } else { READ_ONLY }).and_then(|tree| attach(&tree, to)) {
-            Err(error) if to.exists() => return Err(Fault::of(format_args!("covering {}", to.display()))(error)),
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
 fn swap_root() -> io::Result<OwnedFd> {
     let root = new("tmpfs", &[("mode", Some("0755".as_ref()))], WRITABLE)?;
     attach(&root, "/dev".as_ref())?;
@@ -163,8 +160,12 @@ fn new(kind: &str, options: &[(&str, Option<&Path>)], flags: MountAttrFlags) -> 
 
 /// A copy of the mounts at and under a path, not yet attached.
 fn copy(path: &Path, flags: MountAttrFlags) -> io::Result<OwnedFd> {
+    copy_in(CWD, path, flags)
+}
+
+pub(super) fn copy_in(folder: BorrowedFd<'_>, path: &Path, flags: MountAttrFlags) -> io::Result<OwnedFd> {
     let how = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
-    let tree = mount::open_tree(CWD, path, how)?;
+    let tree = mount::open_tree(folder, path, how | OpenTreeFlags::AT_EMPTY_PATH)?;
     restrict(&tree, flags, libc::AT_RECURSIVE)?;
     Ok(tree)
 }
@@ -181,7 +182,16 @@ fn restrict(tree: &OwnedFd, flags: MountAttrFlags, reach: libc::c_int) -> io::Re
 }
 
 fn attach(tree: &OwnedFd, at: &Path) -> io::Result<()> {
-    Ok(mount::move_mount(tree.as_fd(), "", CWD, at, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+    attach_in(CWD, at, tree)
+}
+
+pub(super) fn attach_in(folder: BorrowedFd<'_>, at: &Path, tree: &OwnedFd) -> io::Result<()> {
+    let by_descriptor = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    Ok(mount::move_mount(tree.as_fd(), "", folder, at, by_descriptor)?)
+}
+
+pub(super) fn identity(file: &OwnedFd) -> io::Result<(u64, u64)> {
+    Ok(rustix::fs::fstat(file).map(|found| (found.st_dev, found.st_ino))?)
 }
 
 fn make_place(at: &Path, tree: &OwnedFd) -> io::Result<()> {

@@ -7,7 +7,8 @@ use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, getegid, geteuid};
 use rustix::thread::move_into_link_name_space;
 
-use super::{checked, mounts, refused};
+use super::{checked, covers, refused};
+use crate::helper::launcher::Base;
 use crate::wire::{Bind, Fault};
 
 /// Every id below `nobody`, which is left out so that what it owns is closed even to root.
@@ -70,9 +71,9 @@ pub(super) fn raise_loopback() -> io::Result<()> {
 }
 
 /// Joins a running sandbox's mount namespace to mount these. Its own init gave up the right to.
-pub(in crate::helper) fn cover_inside(spaces: &[OwnedFd], binds: &[Bind]) -> Result<(), Fault> {
+pub(in crate::helper) fn cover_inside(spaces: &[OwnedFd], base: &Base, binds: &[Bind]) -> Result<(), Fault> {
     for space in spaces {
         move_into_link_name_space(space.as_fd(), None).map_err(Fault::of("entering the sandbox"))?;
     }
-    mounts::cover(binds)
+    covers::apply(base, binds)
 }
