@@ -83,7 +83,8 @@ impl Wrap<Inference> for Stalls {
 #[async_trait]
 impl Wrap<Step> for Stalls {
     async fn wrap(&self, step: Step, next: Next<'_, Step>) -> Result<Flow, TurnError> {
-        let (session, cancel, before) = (step.session.clone(), step.cancel.clone(), step.session.head());
+        let (session, cancel, before) =
+            (step.session.clone(), step.cancel.clone(), step.session.state(|state| state.head));
         match next.run(step).await? {
             flow if cancel.is_cancelled() => Ok(flow),
             Flow::Continue => self.check_calls(&session).await,

@@ -1,5 +1,5 @@
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -33,7 +33,7 @@ pub struct Ctx {
 struct Registry {
     host: Arc<Host>,
     parent: Option<Arc<Registry>>,
-    lists: RwLock<HashMap<TypeId, Box<dyn Any + Send + Sync>>>,
+    lists: RwLock<BTreeMap<TypeId, Box<dyn Any + Send + Sync>>>,
 }
 
 /// Where an entry sorts: by its row, then by when it was added.

@@ -38,7 +38,7 @@ pub struct Follower {
 impl Follower {
     pub(super) fn new(journal: Arc<Journal>, seen: Seq) -> Self {
         let feed = journal.subscribe();
-        let behind = seen < journal.state().head;
+        let behind = seen < journal.stored();
         let page = Some(journal.take_opening()).filter(|_| seen == 0).unwrap_or_default().into();
         Self { journal, feed, seen, page, behind, everywhere: false }
     }

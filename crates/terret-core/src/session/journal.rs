@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -15,6 +16,8 @@ pub(super) struct Journal {
     id: SessionId,
     store: Arc<dyn Store>,
     state: RwLock<State>,
+    /// The position of the newest stored record. The state is ahead of it by those that are staged.
+    stored: AtomicU64,
     /// The log as it was read to open the session, until the first follower or append. It spares a replay the store.
     opening: parking_lot::Mutex<Vec<Record>>,
     pen: Mutex<Pen>,
@@ -39,8 +42,13 @@ pub(super) struct Claim(Arc<Held>);
 
 impl Journal {
     pub(super) fn new(id: SessionId, store: Arc<dyn Store>, records: Vec<Record>) -> Self {
-        let state = RwLock::new(State::of(&records));
-        Self { id, store, state, opening: records.into(), pen: Mutex::default(), feed: broadcast::Sender::new(FEED) }
+        let state = State::of(&records);
+        let (stored, feed) = (state.head.into(), broadcast::Sender::new(FEED));
+        Self { id, store, state: state.into(), stored, opening: records.into(), pen: Mutex::default(), feed }
+    }
+
+    pub(super) fn stored(&self) -> Seq {
+        self.stored.load(Ordering::Acquire)
     }
 
     pub(super) fn state(&self) -> RwLockReadGuard<'_, State> {
@@ -86,8 +94,18 @@ impl Journal {
         self.claim_with(&mut *self.pen.lock().await).await
     }
 
+    /// What is still staged is stored now, or else forgotten, as it would be in a crash.
     pub(super) async fn release(&self, claim: Claim) {
-        self.pen.lock().await.release(claim).await;
+        let pen = &mut *self.pen.lock().await;
+        if !pen.staged.is_empty() && (pen.unsure || self.write(pen, &claim.0, Vec::new()).await.is_err()) {
+            self.unstage(pen);
+        }
+        pen.release(claim).await;
+    }
+
+    fn unstage(&self, pen: &mut Pen) {
+        (pen.staged, pen.refold) = (Vec::new(), true);
+        self.state.write().head = self.stored();
     }
 
     /// Stores the staged records and these events, and gives the records of the events.
@@ -138,6 +156,7 @@ impl Journal {
         self.take_opening();
         pen.unsure = true;
         held.lock().await.as_mut().ok_or(StoreError::Fenced)?.append(&all).await?;
+        self.stored.fetch_add(pen.staged.len() as Seq, Ordering::Release);
         pen.staged.drain(..).for_each(|record| self.show(Update::Logged(Arc::new(record))));
         self.take_in(pen, records).await
     }
@@ -148,11 +167,10 @@ impl Journal {
     }
 
     async fn catch_up(&self, pen: &mut Pen) -> Result<(), StoreError> {
-        let stored = self.state().head - pen.staged.len() as Seq;
-        let records = self.read(stored, usize::MAX).await?;
+        let records = self.read(self.stored(), usize::MAX).await?;
         if !records.is_empty() && !pen.staged.is_empty() {
             // Either they were stored after all, or another process has taken their places.
-            (pen.staged, pen.refold) = (Vec::new(), true);
+            self.unstage(pen);
         }
         self.take_in(pen, records).await.map(drop)
     }
@@ -167,6 +185,7 @@ impl Journal {
             records.iter().for_each(|record| state.apply(record));
         }
         (pen.unsure, pen.refold) = (false, false);
+        self.stored.store(self.state().head - pen.staged.len() as Seq, Ordering::Release);
         let records: Vec<_> = records.into_iter().map(Arc::new).collect();
         records.iter().for_each(|record| self.show(Update::Logged(record.clone())));
         Ok(records)

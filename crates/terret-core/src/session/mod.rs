@@ -90,9 +90,9 @@ impl Session {
         look(&self.0.journal.state())
     }
 
-    /// The position of the newest event.
+    /// The position of the newest event that is stored, and so the last that a follower is sure to be given.
     pub fn head(&self) -> Seq {
-        self.state(|state| state.head)
+        self.0.journal.stored()
     }
 
     /// One of the session's settings, or else that of its nearest parent.
@@ -117,10 +117,10 @@ impl Session {
     ///
     /// During a turn they enter the state at once. They are stored, and then shown, with the next append, or as soon as
     /// the turn waits for anything. So a step costs the store two writes, not five.
-    pub async fn stage(&self, events: impl IntoIterator<Item = Event>) -> Result<Seq, StoreError> {
+    pub async fn stage(&self, events: impl IntoIterator<Item = Event>) -> Result<(), StoreError> {
         let events = self.redacted(events);
         if events.is_empty() {
-            return Ok(self.head());
+            return Ok(());
         }
         let (records, first) = self.0.journal.stage(events).await?;
         if first {
@@ -132,7 +132,8 @@ impl Session {
                 let _ = session.flush().await;
             });
         }
-        Ok(self.announce(records))
+        self.announce(records);
+        Ok(())
     }
 
     /// Returns once all that was staged is stored.

@@ -16,6 +16,8 @@ use terret_core::testing::Harness;
 #[derive(Clone, Copy)]
 enum Outage {
     Refused,
+    /// Every write is refused.
+    Lasting,
     AnswerLost,
 }
 
@@ -65,7 +67,8 @@ struct WatchedWriter(Box<dyn Writer>, Arc<Mutex<Watch>>);
 impl Writer for WatchedWriter {
     async fn append(&mut self, records: &[Record]) -> Result<(), StoreError> {
         let outage = self.1.lock().outage.take();
-        if !matches!(outage, Some(Outage::Refused)) {
+        self.1.lock().outage = outage.filter(|outage| matches!(outage, Outage::Lasting));
+        if matches!(outage, None | Some(Outage::AnswerLost)) {
             self.0.append(records).await?;
             self.1.lock().writes.push(records.len());
         }
@@ -98,11 +101,14 @@ async fn in_a_turn(work: impl FnOnce(Session, Arc<Mutex<Watch>>) -> Work) -> (Ve
     while let Some(Update::Logged(record)) = running.next().await.unwrap() {
         shown.push(Record::clone(&record));
     }
-    running.finish().await.unwrap();
+    let lasting = store.watch.lock().outage.take().is_some();
+    assert_eq!(running.finish().await.is_err(), lasting);
     let stored = store.read(session.id(), 0, usize::MAX).await.unwrap();
     assert_eq!(shown, stored);
     assert!(stored.iter().map(|record| record.seq).eq(1..=session.head()));
-    let titles = stored.into_iter().filter_map(|record| match record.event {
+    session.recover().await.unwrap();
+    assert!(session.state(|state| state.open_turn.is_none() && state.head == session.head()));
+    let titles = session.records().await.unwrap().into_iter().filter_map(|record| match record.event {
         Event::Title { title } => Some(title),
         _ => None,
     });
@@ -132,8 +138,8 @@ async fn they_are_stored_with_the_next_append_and_shown_no_sooner() {
 async fn they_are_stored_as_soon_as_the_turn_waits() {
     let (titles, writes) = in_a_turn(|session, _| {
         Box::pin(async move {
-            let seq = session.stage(title("one")).await.unwrap();
-            session.follow(seq - 1).next().await.unwrap();
+            session.stage(title("one")).await.unwrap();
+            session.follow(1).next().await.unwrap();
         })
     })
     .await;
@@ -155,6 +161,19 @@ async fn a_failed_write_neither_loses_nor_repeats_them() {
         .await;
         assert_eq!(titles, expected);
     }
+}
+
+#[tokio::test]
+async fn a_turn_ends_when_the_store_stays_away() {
+    let (titles, _) = in_a_turn(|session, watch| {
+        Box::pin(async move {
+            session.append(title("one")).await.unwrap();
+            watch.lock().outage = Some(Outage::Lasting);
+            session.stage(title("two")).await.unwrap();
+        })
+    })
+    .await;
+    assert_eq!(titles, ["one"]);
 }
 
 #[tokio::test]

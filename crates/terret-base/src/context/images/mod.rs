@@ -131,7 +131,7 @@ impl Wrap<Inference> for Images {
             outcome => return outcome,
         };
         let Some(request) = without_images(&inference.request, usize::MAX) else { return Err(error.into()) };
-        let until = session.head().to_string();
+        let until = session.state(|state| state.head).to_string();
         let reply = next.run(Inference { request, ..inference }).await?;
         if reply.stop != Stop::Cancelled {
             let notice = format!("The model refused this session's images, and goes on without them: {error}");
