@@ -100,6 +100,7 @@ fn a_bad_import_names_the_line_and_adds_nothing() {
         assert!(error.contains(cause), "{error}");
         assert_eq!(ids(&world, &[]), ["hostile"]);
     }
+    assert!(refusal(&world, &["import", "/dev/zero"]).contains("line 1: this line is longer than 128 MiB"));
 }
 
 #[test]

@@ -4,7 +4,7 @@
 //! elsewhere, and a cover would miss. So each is found from a descriptor of its mount, once that has been checked.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
@@ -12,9 +12,10 @@ use super::mounts::{READ_ONLY, WRITABLE, attach_in, copy_in, identity};
 use crate::helper::launcher::Base;
 use crate::wire::{Bind, Fault};
 
-/// Fails unless every mount is where the base put it.
+/// Fails unless every mount is where the base put it. Only one that lies in another can be moved for all sandboxes.
 pub(super) fn check_places(base: &Base) -> Result<(), Fault> {
-    base.placed.keys().try_for_each(|at| open_place(base, at).map(drop))
+    let nested = |at: &&PathBuf| at.ancestors().skip(1).any(|outer| base.placed.contains_key(outer));
+    base.placed.keys().filter(nested).try_for_each(|at| open_place(base, at).map(drop))
 }
 
 /// A path that has gone meanwhile needs no cover.
