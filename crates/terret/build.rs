@@ -5,13 +5,15 @@ use std::path::Path;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=start.ld");
+    println!("cargo::rerun-if-changed=layout.ld");
     if var("PROFILE").as_deref() != Ok("release") || var("HOST") != var("TARGET") {
         return;
     }
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("start.ld");
-    for argument in ["-Wl,-z,pack-relative-relocs".into(), format!("-T{}", script.display())] {
-        if links_and_runs(&argument) == Some(true) {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("layout.ld");
+    // GNU ld would spend many minutes on the script, so it comes with an option that only LLD knows.
+    let layout = format!("-Wl,--no-warn-symbol-ordering,-T,{}", script.display());
+    for argument in ["-Wl,-z,pack-relative-relocs", &layout] {
+        if links_and_runs(argument) == Some(true) {
             println!("cargo::rustc-link-arg-bins={argument}");
         }
     }

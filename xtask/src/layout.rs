@@ -1,20 +1,28 @@
-//! Rewrites `crates/terret/start.ld`, which has the linker keep the code that `trt` starts with in one place.
+//! Rewrites `crates/terret/layout.ld`, which has the linker keep together the code that runs together.
 
-use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Write};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
 use serde_json::json;
+use terret_testkit::{Editor, Reply, World};
 
 use crate::{Result, workspace};
 
-const OPENING: &str = "\
-/* Made by `cargo xtask layout`. Starting is mostly page faults, so the code that it runs is kept together.
-   A name that is out of date only costs a little of that. */
-SECTIONS { .text.start : {
-*(
-";
+const HEADING: &str = "\
+/* Made by `cargo xtask layout`. A start is mostly page faults, a delta cache misses, and memory mapped code. So the code
+   of each is kept together, and apart from what seldom runs. A name that is out of date only costs a little of that. */";
+
+const DELTAS: usize = 200;
+
+/// Parts of the names of functions that a plain local session does not run.
+#[rustfmt::skip]
+const SELDOM: &[&str] = &[
+    "axum", "bollard", "clap_complete", "clap_mangen", "docker", "encoding_rs", "html5ever", "htmd", "5image", "image..",
+    "image_webp", "indicatif", "markup5ever", "3png", "postgres", "regex_automata", "regex_syntax", "4ring", "ring_core",
+    "rmcp", "rustls", "serde_with", "6terret3cli", "tungstenite", "webpki", "x509", "zune_",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,20 +32,22 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result {
     let trt = args.trt.canonicalize()?;
-    let trace = trace_a_start(&trt)?;
-    let (mut own, mut patterns) = (false, BTreeSet::new());
-    for line in trace.lines() {
-        match line.split_once('=') {
-            Some(("ob", object)) => own = Path::new(object) == trt,
-            Some(("fn", name)) if own => patterns.extend(pattern(name)),
-            _ => {}
-        }
-    }
-    if patterns.is_empty() {
+    let start = calls(&trt, |_, _, _| {})?;
+    let turn = calls(&trt, |world, editor, session| {
+        world.model.say(Reply::text(["word "; DELTAS]).paced(Duration::from_millis(50)));
+        editor.prompt(session, "go").unwrap();
+    })?;
+    let each_delta = turn.iter().filter(|(name, count)| **count >= start.get(*name).unwrap_or(&0) + DELTAS * 9 / 10);
+    let delta: BTreeSet<_> = each_delta.filter_map(|(name, _)| pattern(name)).collect();
+    if delta.is_empty() {
         return Err("the executable has no symbols; build it with CARGO_PROFILE_RELEASE_STRIP=false".into());
     }
-    let script = format!("{OPENING}{}) }} }} INSERT BEFORE .text;\n", String::from_iter(patterns));
-    Ok(std::fs::write(workspace().join("crates/terret/start.ld"), script)?)
+    let start = start.keys().filter_map(|name| pattern(name)).filter(|pattern| !delta.contains(pattern)).collect();
+    let seldom = SELDOM.iter().map(|part| format!(".text*{part}*\n")).collect();
+    let group = |(name, patterns)| format!("/* {name} */ *(\n{})\n", String::from_iter(patterns));
+    let groups = [("a delta", delta), ("a start", start), ("seldom", seldom)].map(group).concat();
+    let script = format!("{HEADING}\nSECTIONS {{ .text : {{\n{groups}*(.text .text.*)\n}} }} INSERT BEFORE .fini;\n");
+    Ok(std::fs::write(workspace().join("crates/terret/layout.ld"), script)?)
 }
 
 /// Matches a function's section whatever the hash that ends its name, which differs with the toolchain and the features.
@@ -47,30 +57,32 @@ fn pattern(name: &str) -> Option<String> {
     (is_symbol && !name.starts_with("0x")).then(|| format!(".text*.{stem}\n"))
 }
 
-/// What Valgrind says of a run up to a ready session.
-fn trace_a_start(trt: &Path) -> Result<String> {
-    let (home, project) = (tempfile::tempdir()?, tempfile::tempdir()?);
-    let trace = home.path().join("trace");
+/// How often each function of `trt` is called, in a run that opens a session and does the `work`.
+fn calls(trt: &Path, work: impl FnOnce(&World, &Editor, &str)) -> Result<BTreeMap<String, usize>> {
+    let world = World::new(trt);
+    let trace = world.project.with_file_name("trace");
     let mut command = Command::new("valgrind");
     command.args(["--quiet", "--tool=callgrind", "--demangle=no", "--compress-strings=no", "--separate-recs=1"]);
-    command.arg(format!("--callgrind-out-file={}", trace.display())).arg(trt).arg("acp").current_dir(&project);
-    command.env("TERRET_HOME", home.path()).env("TERRET_PROVIDER", "openai_compat").env("TERRET_MODEL", "any");
-    command.env("TERRET_BASE_URL", "http://127.0.0.1:9/v1").stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut agent = command.spawn().map_err(|error| format!("valgrind: {error}"))?;
+    command.arg(format!("--callgrind-out-file={}", trace.display())).arg(trt).arg("acp");
+    command.current_dir(&world.project).env_clear().envs(&world.env);
+    let editor = Editor::spawn(command);
+    editor.initialize(json!({}));
+    work(&world, &editor, &editor.new_session());
+    editor.close();
 
-    let (mut input, mut output) = (agent.stdin.take().unwrap(), BufReader::new(agent.stdout.take().unwrap()).lines());
-    let requests = [
-        ("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}})),
-        ("session/new", json!({"cwd": project.path(), "mcpServers": []})),
-    ];
-    for (method, params) in requests {
-        writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params}))?;
-        let answer = output.next().ok_or("trt exited")??;
-        if !answer.contains(r#""result""#) {
-            return Err(answer.into());
+    let trace = std::fs::read_to_string(trace)?;
+    let (mut own, mut counts, mut callee) = (false, BTreeMap::<_, usize>::new(), "");
+    let mut own_names = BTreeSet::new();
+    for (key, value) in trace.lines().filter_map(|line| line.split_once('=')) {
+        match key {
+            "ob" => own = Path::new(value) == trt,
+            "fn" => own_names.extend(own.then_some(value)),
+            "cfn" => callee = value,
+            "calls" => {
+                *counts.entry(callee).or_default() += value.split(' ').next().unwrap_or(value).parse::<usize>()?
+            }
+            _ => {}
         }
     }
-    drop(input);
-    agent.wait()?;
-    Ok(std::fs::read_to_string(trace)?)
+    Ok(own_names.into_iter().map(|name| (name.into(), counts.get(name).copied().unwrap_or(0))).collect())
 }

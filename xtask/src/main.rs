@@ -19,7 +19,7 @@ enum Task {
     Bench(bench::Args),
     /// Make a release archive, and the ACP registry's manifest and icon, in target/dist
     Dist(dist::Args),
-    /// List the code that `trt` starts with, for the linker. It needs Valgrind
+    /// Tell the linker which of `trt`'s code runs together. It needs Valgrind
     Layout(layout::Args),
     #[command(hide = true)]
     McpServer,

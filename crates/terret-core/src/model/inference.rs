@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{Chunk, Model, ModelError, Models, Request, Role};
@@ -59,9 +60,14 @@ impl Inference {
 
     /// Makes the request, inside its hooks.
     pub async fn run(self) -> Result<Reply, TurnError> {
-        let attempt = |inference: Self| {
+        let attempt = |inference: Self| async {
             let span = tracing::info_span!("model_request", model = inference.model.info().id, role = ?inference.role);
-            inference.attempt().instrument(span)
+            // In a task of its own, a delta does not wake every hook of the turn.
+            match AbortOnDropHandle::new(tokio::spawn(inference.attempt().instrument(span))).await {
+                Ok(reply) => reply,
+                Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                Err(error) => Err(TurnError::Other(error.into())),
+            }
         };
         self.session.clone().ctx().dispatch(self, attempt).await
     }
