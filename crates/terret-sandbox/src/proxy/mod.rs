@@ -106,5 +106,8 @@ async fn connect(addresses: io::Result<Vec<std::net::SocketAddr>>) -> io::Result
 
 async fn answer(mut client: TcpStream, status: &str, text: &str) -> io::Result<()> {
     let head = format!("HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nConnection: close");
-    client.write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{text}\n", text.len() + 1).as_bytes()).await
+    client.write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{text}\n", text.len() + 1).as_bytes()).await?;
+    client.shutdown().await?;
+    // Closing with some of the request unread would reset the connection, and could lose the answer.
+    timeout(PATIENCE, tokio::io::copy(&mut client, &mut tokio::io::sink())).await?.map(drop)
 }
